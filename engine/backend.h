@@ -47,6 +47,7 @@ struct DeviceInfo {
   size_t worker_count = 1;      // How many workers keep the device busy.
   size_t key_memory_bytes = 0;  // The device's own memory for keys. Zero for the CPU, whose keys are on the host.
   size_t scratchpad_bytes = 0;  // Of worker_count workers: device memory for a GPU, host memory for the CPU.
+  size_t driver_bytes = 0;      // Host memory that its driver takes. The devices of a process share it.
   ModeInfo light;
   ModeInfo fast;
 

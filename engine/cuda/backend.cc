@@ -7,7 +7,8 @@
 namespace rxhash::cuda {
 namespace {
 
-constexpr size_t kMemoryOrderHashes = 2048;
+constexpr std::array<size_t, 2> kMemoryOrderBatches = {32, 2048};  // One for each shape.
+constexpr size_t kDriverHostBytes = size_t{256} << 20;             // Half of it once keys are compiled.
 constexpr double kUploadSeconds = 0.05;
 constexpr double kSegmentSecondsPerMultiprocessor = 0.02;  // Of the card, when builds are many.
 
@@ -37,6 +38,7 @@ DeviceInfo Describe(const Device& device, size_t index) {
                                     shape.block_count, " multiprocessors with ", shape.warp_count, " warps each"),
           .key_memory_bytes = plan.key_bytes,
           .scratchpad_bytes = plan.scratchpad_count * GpuWorker::kBytesPerHash,
+          .driver_bytes = kDriverHostBytes,
           .light = DescribeMode(device, {}, "computed=100: light mode keeps only the cache"),
           .fast = plan.fast ? DescribeMode(device, *plan.fast, plan.reason) : ModeInfo{.placement = plan.reason}};
 }
@@ -58,7 +60,9 @@ class CudaBackend final : public GpuBackend {
     Device& device = cluster_->device(index_);
     auto worker = GpuWorker::Open(device, device.plan.scratchpad_count, totals_);
     if (!worker.ok()) return worker.status();
-    RXHASH_GPU_TRY(CheckMemoryOrder(**worker, std::min(device.plan.scratchpad_count, kMemoryOrderHashes)));
+    for (const size_t count : kMemoryOrderBatches) {
+      RXHASH_GPU_TRY(CheckMemoryOrder(**worker, std::min(device.plan.scratchpad_count, count)));
+    }
     return *std::move(worker);
   }
 

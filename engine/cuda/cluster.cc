@@ -57,6 +57,7 @@ absl::Status Survey(Device& device, const Options& options, std::span<const int>
                  static_cast<uint32_t>(properties.sharedMemPerBlockOptin)};
   device.tuning = TuningFor(device.card, options.warps_per_multiprocessor);
   device.slice_iterations = options.slice_iterations;
+  device.one_shape = options.one_shape;
   if (const absl::Status status = PrepareSweepKernels(); !status.ok()) {
     return absl::FailedPreconditionError(absl::StrCat("this build cannot run on ", device.model,
                                                       ", of compute capability ", properties.major, ".",

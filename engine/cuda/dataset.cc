@@ -43,13 +43,11 @@ KernelCall DatasetPart::ItemsKernel(const ItemRun& run) const {
   return compiled_->ready() ? compiled_->Kernel(run) : InterpretManyItemsKernel(run);
 }
 
-absl::Status DatasetPart::Compute(uint32_t first_segment, uint32_t segment_count, Item* out,
+absl::Status DatasetPart::Compute(uint32_t first_segment, uint32_t segment_count, Item* out, bool to_host,
                                   const std::function<absl::Status(uint32_t)>& on_done) {
-  cudaPointerAttributes target{};
-  if (segment_count != 0) RXHASH_CUDA_TRY(cudaPointerGetAttributes(&target, out));
   uint32_t most = std::max(1, static_cast<int>(device_.card.multiprocessor_count * kSegmentsPerMultiprocessor));
   if (compiled_->ready()) most *= 2;
-  if (target.type == cudaMemoryTypeHost) most = std::min(most, kMostSegmentsToHost);
+  if (to_host) most = std::min(most, kMostSegmentsToHost);
   for (uint32_t done = 0; done < segment_count;) {
     const uint32_t count = std::min(most, segment_count - done);
     ItemRun run = Run(nullptr, out + size_t{done} * vm::kSegmentItemCount, count * vm::kSegmentItemCount);
@@ -119,19 +117,19 @@ absl::Status Dataset::Fill(const Split& split, const randomx::Cache& cache, cons
   RXHASH_GPU_TRY(on_done(0));
   for (uint32_t member = 0; member < parts_.size(); ++member) {
     DatasetPart& part = *parts_[member];
-    const Activity::Use use = part.device_.activity.Begin();
+    const auto use = part.device_.activity.Begin();
     RXHASH_GPU_TRY(part.Upload(cache, split.local));
     if (split.local != 0 && !part.device_.activity.MayInterpretDataset()) part.compiled_->Compile().IgnoreError();
     const uint32_t first = FirstLocalSegment(split, member, parts_.size());
     const uint32_t before_wrap = std::min(split.local, split.on_gpus - first);
     Item* const items = part.items_.get();
-    RXHASH_GPU_TRY(part.Compute(first, before_wrap, items, on_done));
-    RXHASH_GPU_TRY(
-        part.Compute(0, split.local - before_wrap, items + size_t{before_wrap} * vm::kSegmentItemCount, on_done));
+    RXHASH_GPU_TRY(part.Compute(first, before_wrap, items, false, on_done));
+    RXHASH_GPU_TRY(part.Compute(0, split.local - before_wrap, items + size_t{before_wrap} * vm::kSegmentItemCount,
+                                false, on_done));
   }
   if (split.host == 0) return absl::OkStatus();
   RXHASH_GPU_TRY(host_items_.Allocate(size_t{split.host} * vm::kSegmentItemCount));
-  return parts_.back()->Compute(split.on_gpus, split.host, host_items_.data(), on_done);
+  return parts_.back()->Compute(split.on_gpus, split.host, host_items_.data(), true, on_done);
 }
 
 vm::SegmentTable Dataset::TableFor(const Split& split, uint32_t reader) const {

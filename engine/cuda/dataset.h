@@ -27,7 +27,7 @@ class DatasetPart {
   friend class Dataset;
 
   absl::Status Upload(const randomx::Cache& cache, uint32_t segment_count);
-  absl::Status Compute(uint32_t first_segment, uint32_t segment_count, randomx::Item* out,
+  absl::Status Compute(uint32_t first_segment, uint32_t segment_count, randomx::Item* out, bool to_host,
                        const std::function<absl::Status(uint32_t segments)>& on_done);
   absl::Status Publish(const vm::SegmentTable& table, bool computes);
   KernelCall ItemsKernel(const ItemRun& run) const;

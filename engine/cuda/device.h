@@ -3,6 +3,7 @@
 
 #include <chrono>
 
+#include "absl/cleanup/cleanup.h"
 #include "engine/cuda/item_compiler.h"
 #include "engine/cuda/key_memory.h"
 #include "engine/cuda/memory_plan.h"
@@ -13,20 +14,22 @@ namespace rxhash::cuda {
 // Knows whether a device has other work. Thread-safe.
 class Activity {
  public:
-  // Held for the length of a batch or a build.
-  using Use = std::shared_ptr<const int>;
-  Use Begin() const { return token_; }
+  // Hold the result for the length of a batch or a build.
+  [[nodiscard]] auto Begin() {
+    ++user_count_;
+    return absl::Cleanup([this] { --user_count_; });
+  }
 
   // Interpreting a dataset takes five times the card's time that compiled code does, but compiling takes a core for
-  // over a second first. So only builds that crowd a busy card compile. The caller holds a Use.
+  // over a second first. So only builds that crowd a busy card compile. The caller has begun.
   bool MayInterpretDataset() {
     const auto now = std::chrono::steady_clock::now();
-    const bool alone = token_.use_count() <= 2;
+    const bool alone = user_count_ <= 1;
     return now - last_build_.exchange(now) > std::chrono::seconds(2) || alone;
   }
 
  private:
-  const Use token_ = std::make_shared<int>();
+  std::atomic<int> user_count_ = 0;
   std::atomic<std::chrono::steady_clock::time_point> last_build_{};
 };
 
@@ -46,6 +49,7 @@ struct Device {
   Tuning tuning{};
   MemoryPlan plan;
   uint32_t slice_iterations = 0;
+  bool one_shape = false;
 
   Activity activity;
   KeyMemory key_memory;

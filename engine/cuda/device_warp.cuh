@@ -40,7 +40,6 @@ class DeviceWarp {
     *static_cast<T*>(__cvta_shared_to_generic(address)) = value;
   }
 
-  // Unless it is wanted, `value` is junk.
   __device__ static void LoadOrZero(bool wanted, uint32_t address, uint32_t& value) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p,%1,0; mov.b32 %0,0; @p ld.shared.b32 %0,[%2]; }"
                  : "=r"(value)
@@ -48,6 +47,7 @@ class DeviceWarp {
                  : "memory");
   }
 
+  // Unless it is wanted, `value` is junk.
   __device__ static void LoadIf(bool wanted, uint32_t address, uint64_t& value) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p,%1,0; @p ld.shared.b64 %0,[%2]; }"
                  : "=l"(value)
@@ -55,9 +55,9 @@ class DeviceWarp {
                  : "memory");
   }
 
-  __device__ static void LoadIf(bool wanted, uint32_t address, vm::Pair& value) {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p,%2,0; @p ld.shared.v2.f64 {%0,%1},[%3]; }"
-                 : "=d"(value.low), "=d"(value.high)
+  __device__ static void LoadIf(bool wanted, uint32_t address, uint32_t& value) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p,%1,0; @p ld.shared.b32 %0,[%2]; }"
+                 : "=r"(value)
                  : "r"(uint32_t{wanted}), "r"(address)
                  : "memory");
   }
@@ -88,11 +88,14 @@ class DeviceWarp {
     asm volatile("st.global.v2.b64 [%0],{%1,%2};" : : "l"(to), "l"(value.low), "l"(value.high) : "memory");
   }
 
-  __device__ static void StoreGlobalIf(uint32_t wanted, uint8_t* to, uint64_t value) {
-    asm volatile("{ .reg .pred p; setp.ne.u32 p,%0,0; @p st.global.b64 [%1],%2; }"
-                 :
-                 : "r"(wanted), "l"(to), "l"(value)
-                 : "memory");
+  __device__ static void StoreWordIf(uint32_t wanted, uint32_t offset, uint8_t* to, uint64_t value) {
+    asm volatile(
+        "{ .reg .pred p, w, s; .reg .b64 junk; setp.ne.u32 p,%0,0; setp.lt.and.u32 s|w,%1,%4,p; @w st.global.b64 "
+        "[%2],%3; "
+        "@s st.global.v2.b64 [%2],{%3,junk}; @s st.global.v2.b64 [%2+16],{%3,junk}; }"
+        :
+        : "r"(wanted), "r"(offset), "l"(to), "l"(value), "n"(vm::kSpreadSize)
+        : "memory");
   }
 
 #if __CUDA_ARCH__ >= 800

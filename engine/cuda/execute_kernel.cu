@@ -39,7 +39,7 @@ __device__ void Seat(const Job& job, uint32_t hash, uint32_t image, uint32_t ima
   const vm::CompiledProgram& compiled = job.workspaces[hash].compiled;
   lane.image = image;
   lane.state = &job.states[hash];
-  lane.scratchpad = job.scratchpads + size_t{hash} * job.params.l3_size;
+  lane.scratchpad = {job.Scratchpad(hash), image + image_size};
   lane.routes = compiled.routes.data();
   lane.computed_items = job.computed_items + hash * vm::Lookahead(job.params);
   for (uint32_t at = lane.index * sizeof(vm::Quarter); at < image_size; at += vm::kTeamSize * sizeof(vm::Quarter)) {
@@ -48,6 +48,7 @@ __device__ void Seat(const Job& job, uint32_t hash, uint32_t image, uint32_t ima
 }
 
 // Nearly every group fits the warp's share of shared memory at once. The others run in several sittings.
+template <bool kOnChip>
 __device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint32_t turn_count, uint32_t share,
                          DeviceWarp& warp) {
   const Job& job = arguments.job;
@@ -55,7 +56,8 @@ __device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint
   const uint32_t first = arguments.shape.GroupStart(group, job.count);
   bool waiting = first + team < arguments.shape.GroupStart(group + 1, job.count);
   const uint32_t hash = job.order[waiting ? first + team : 0];
-  const uint32_t size = job.states[hash].layout.size();
+  const uint32_t image_size = job.states[hash].layout.size();
+  const uint32_t size = image_size + (kOnChip ? vm::kSpreadSize : 0);
   const uint32_t begin = FromFirstLane(job.states[hash].turn);
   const uint32_t end = min(begin + turn_count, vm::TurnCount(job.params));
   while (__any_sync(DeviceWarp::kAllLanes, waiting && begin < end)) {
@@ -63,10 +65,10 @@ __device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint
     const bool seated = waiting && images_end <= arguments.shape.share_bytes;
     warp.lane = {.index = threadIdx.x % vm::kTeamSize, .image = share};
     warp.Each([&](vm::Lane& lane) {
-      if (seated) Seat(job, hash, share + images_end - size, size, lane);
+      if (seated) Seat(job, hash, share + images_end - size, image_size, lane);
       DeviceWarp::AwaitCopies();
     });
-    vm::Machine(job.params, warp).Run(begin, end);
+    vm::Machine<kOnChip, DeviceWarp>(job.params, warp).Run(begin, end);
     const uint32_t lookahead = vm::Lookahead(job.params);
     if (seated && job.missing_items != nullptr && warp.lane.index < lookahead) {
       job.missing_items[hash * lookahead + warp.lane.index] = job.states[hash].MissingItem(warp.lane.index);
@@ -77,6 +79,7 @@ __device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint
 
 // A group's last visit may have run on another multiprocessor, and on rare occasions is still running. It is never
 // waiting for a warp, since visits are handed out in order.
+template <bool kOnChip>
 __device__ void Visit(const ExecuteArguments& arguments, uint32_t group, uint32_t round, uint32_t share,
                       DeviceWarp& warp) {
   volatile uint32_t& visits = arguments.job.group_visits[group];
@@ -85,15 +88,16 @@ __device__ void Visit(const ExecuteArguments& arguments, uint32_t group, uint32_
     __threadfence();
   }
   const auto turns_before = [&](uint32_t r) { return arguments.turn_count * r / arguments.round_count; };
-  RunGroup(arguments, group, turns_before(round + 1) - turns_before(round), share, warp);
+  RunGroup<kOnChip>(arguments, group, turns_before(round + 1) - turns_before(round), share, warp);
   if (arguments.round_count == 1) return;
   __threadfence();
   __syncwarp();
   visits = (round + 1) % arguments.round_count;
 }
 
+template <bool kOnChip>
 __global__ void __launch_bounds__(32 * kMaxWarps, 1) Execute(const __grid_constant__ ExecuteArguments arguments) {
-  extern __shared__ __align__(16) uint32_t shared[];
+  extern __shared__ __align__(vm::kSignalTableAlignment) uint32_t shared[];
   const Job& job = arguments.job;
   uint32_t* const aes_tables = shared + kSignalTableBytes / 4;
   for (uint32_t i = threadIdx.x; i < vm::kKindCount; i += blockDim.x) shared[i] = arguments.signals[i];
@@ -116,7 +120,7 @@ __global__ void __launch_bounds__(32 * kMaxWarps, 1) Execute(const __grid_consta
       visit = atomicInc(&job.counters->next_visit, visit_count + gridDim.x * blockDim.x / 32 - 1);
     visit = FromFirstLane(visit);
     if (visit >= visit_count) return;
-    Visit(arguments, visit % group_count, visit / group_count, share, warp);
+    Visit<kOnChip>(arguments, visit % group_count, visit / group_count, share, warp);
   }
 }
 
@@ -124,12 +128,15 @@ __global__ void __launch_bounds__(32 * kMaxWarps, 1) Execute(const __grid_consta
 
 KernelCall ExecuteKernel(const Job& job, const ExecuteShape& shape, uint32_t turn_count) {
   const uint32_t round_count = job.count > shape.resident_hashes() ? CeilDiv(turn_count, kTurnsPerVisit) : 1;
-  return {Execute, shape.block_count, 32 * shape.warp_count, SharedBytes(job.params, shape),
+  return {shape.on_chip ? Execute<true> : Execute<false>, shape.block_count, 32 * shape.warp_count,
+          SharedBytes(job.params, shape),
           ExecuteArguments{job, shape, turn_count, round_count, vm::MakeSignalTable(job.params)}};
 }
 
 absl::Status PrepareExecuteKernel(size_t shared_bytes) {
-  RXHASH_CUDA_TRY(cudaFuncSetAttribute(Execute, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+  for (const auto kernel : {Execute<true>, Execute<false>}) {
+    RXHASH_CUDA_TRY(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+  }
   return absl::OkStatus();
 }
 

@@ -14,7 +14,7 @@ absl::StatusOr<std::unique_ptr<GpuWorker>> GpuWorker::Open(Device& device, size_
 }
 
 absl::Status GpuWorker::Allocate(size_t capacity) {
-  RXHASH_GPU_TRY(scratchpads_.Allocate(capacity * randomx::kMaxScratchpadSize));
+  RXHASH_GPU_TRY(scratchpads_.Allocate(capacity * vm::PlaceOf(randomx::kMaxScratchpadSize)));
   RXHASH_GPU_TRY(states_.Allocate(capacity));
   RXHASH_GPU_TRY(workspaces_.Allocate(capacity));
   RXHASH_GPU_TRY(order_.Allocate(capacity));
@@ -44,7 +44,7 @@ Job GpuWorker::MakeJob(const randomx::VmParams& params, uint32_t count) const {
 
 absl::Status GpuWorker::Run(const Batch& batch, std::span<WorkResult> results) {
   RXHASH_GPU_TRY(device_.Select());
-  const Activity::Use use = device_.activity.Begin();
+  const auto use = device_.activity.Begin();
   std::vector<uint32_t> by_key(batch.items.size());
   std::iota(by_key.begin(), by_key.end(), 0);
   std::ranges::sort(by_key, {}, [&](uint32_t i) { return batch.items[i].key; });
@@ -114,10 +114,14 @@ absl::Status GpuWorker::RunPrograms(const randomx::VmParams& params, std::span<c
 }
 
 // Leaves the results in host_results_. Even after an error, nothing is still running that could use a key.
-absl::Status GpuWorker::Hash(const Job& job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
+absl::Status GpuWorker::Hash(Job job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
                              const StopCheck& should_stop, std::span<const randomx::ProgramBytes> programs) {
-  ProgramRunner runner(job, ShapeFor(full_shape, job.count, !keys.empty()), keys, item_runs_.data(),
-                       device_.slice_iterations, timeline_, should_stop);
+  ExecuteShape shape = ShapeFor(full_shape, job.count, !keys.empty());
+  // Launches that alternate with computing items are too short to pay for bringing scratchpads on chip.
+  if (keys.empty() && !device_.one_shape)
+    shape = OnChipShape(device_.card, full_shape, job.params, job.count).value_or(shape);
+  job.on_chip = shape.on_chip;
+  ProgramRunner runner(job, shape, keys, item_runs_.data(), device_.slice_iterations, timeline_, should_stop);
   const absl::Status launched = LaunchStages(job, runner, programs);
   RXHASH_GPU_TRY(timeline_.Settle(0));
   RXHASH_GPU_TRY(launched);

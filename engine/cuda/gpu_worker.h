@@ -11,10 +11,10 @@ class GpuWorker final : public Worker {
  public:
   // Device memory for each hash in flight. An input of more than kUsualInputSize bytes takes the room of several.
   static constexpr size_t kUsualInputSize = 1024;
-  static constexpr size_t kBytesPerHash = randomx::kMaxScratchpadSize + sizeof(Workspace) + sizeof(vm::HashState) +
-                                          sizeof(Task) + sizeof(WorkResult) + sizeof(ItemRun) + kUsualInputSize +
-                                          vm::kMaxLookahead * (sizeof(randomx::Item) + sizeof(uint32_t)) +
-                                          2 * sizeof(uint32_t);
+  static constexpr size_t kBytesPerHash =
+      vm::PlaceOf(randomx::kMaxScratchpadSize) + sizeof(Workspace) + sizeof(vm::HashState) + sizeof(Task) +
+      sizeof(WorkResult) + sizeof(ItemRun) + kUsualInputSize +
+      vm::kMaxLookahead * (sizeof(randomx::Item) + sizeof(uint32_t)) + 2 * sizeof(uint32_t);
 
   // `device` and `totals` must outlive it.
   static absl::StatusOr<std::unique_ptr<GpuWorker>> Open(Device& device, size_t capacity, StageTotals& totals);
@@ -32,7 +32,7 @@ class GpuWorker final : public Worker {
   absl::Status Allocate(size_t capacity);
   Job MakeJob(const randomx::VmParams& params, uint32_t count) const;
   absl::Status RunPart(const Batch& batch, std::span<const uint32_t> members, std::span<WorkResult> results);
-  absl::Status Hash(const Job& job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
+  absl::Status Hash(Job job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
                     const StopCheck& should_stop, std::span<const randomx::ProgramBytes> programs = {});
   absl::Status LaunchStages(const Job& job, ProgramRunner& runner, std::span<const randomx::ProgramBytes> programs);
 

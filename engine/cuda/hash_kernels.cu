@@ -1,6 +1,7 @@
 // Every stage of a hash but the VM's loop.
 
 #include "engine/cuda/hash_kernels.h"
+#include "engine/cuda/vm/arithmetic.h"
 #include "engine/randomx/aes_generators.h"
 
 namespace rxhash::cuda {
@@ -12,6 +13,8 @@ constexpr uint32_t kHashThreads = 64;  // Where a thread serves one hash.
 constexpr uint32_t kSweepThreads = 256;
 constexpr uint32_t kSweepSharedBytes = 32 * sizeof(crypto::AesTables);
 constexpr uint32_t kLinesPerBurst = 8;
+static_assert(vm::kSpreadSize % (64 * kLinesPerBurst) == 0);
+using Burst = std::array<AesBlock, kLinesPerBurst>;
 
 __device__ const crypto::AesTables kStageAesTables = crypto::kAesTables;
 
@@ -54,9 +57,44 @@ struct Sweeper {
     table = sweep_tables + (decrypt ? 256 * 32 : 0) + threadIdx.x % 32;
   }
 
-  __device__ AesBlock* Blocks(const Job& job) const {
-    return reinterpret_cast<AesBlock*>(job.scratchpads + size_t{hash} * job.params.l3_size) + column;
+  // The thread's blocks in the lines from `line` on.
+  __device__ void Store(const Job& job, uint32_t line, const Burst& burst) const {
+    AesBlock* const blocks = FirstBlock(job, line);
+    if (vm::IsSpread(64 * line)) {
+      // Whole sectors, of which only the first word counts.
+
+#pragma unroll
+      for (uint32_t i = 0; i < kLinesPerBurst; ++i) {
+        const auto words = vm::Reinterpret<vm::Quarter>(burst[i]);
+        auto* const sectors = reinterpret_cast<vm::Quarter*>(blocks) + i * vm::PlaceOf(64) / sizeof(vm::Quarter);
+        sectors[0] = sectors[1] = words;
+        sectors[2] = sectors[3] = {words.high, 0};
+      }
+      return;
+    }
+#pragma unroll
+    for (uint32_t i = 0; i < kLinesPerBurst; ++i) blocks[4 * i] = burst[i];
   }
+
+  __device__ void Load(const Job& job, uint32_t line, Burst& burst) const {
+    const AesBlock* const blocks = FirstBlock(job, line);
+    if (vm::IsSpread(64 * line)) {
+#pragma unroll
+      for (uint32_t i = 0; i < kLinesPerBurst; ++i) {
+        const auto* const sectors =
+            reinterpret_cast<const vm::Quarter*>(blocks) + i * vm::PlaceOf(64) / sizeof(vm::Quarter);
+        burst[i] = vm::Reinterpret<AesBlock>(vm::Quarter{sectors[0].low, sectors[2].low});
+      }
+      return;
+    }
+#pragma unroll
+    for (uint32_t i = 0; i < kLinesPerBurst; ++i) burst[i] = blocks[4 * i];
+  }
+
+  __device__ AesBlock* FirstBlock(const Job& job, uint32_t line) const {
+    return reinterpret_cast<AesBlock*>(job.Scratchpad(hash) + vm::PlaceOf(64 * line + sizeof(AesBlock) * column));
+  }
+
   __device__ AesBlock Round(const AesBlock& state, const AesBlock& key) const {
     return crypto::AesRound<32>(state, key, table, decrypt);
   }
@@ -68,13 +106,11 @@ __global__ void __launch_bounds__(kSweepThreads) Fill(const __grid_constant__ Jo
   AesBlock& seed = job.workspaces[sweeper.hash].seed[sweeper.column];
   const AesBlock key = job.params.fill_keys[sweeper.column];
   AesBlock state = seed;
-  AesBlock* blocks = sweeper.Blocks(job);
-  for (uint32_t line = 0; line < job.params.l3_size / 64; line += kLinesPerBurst, blocks += 4 * kLinesPerBurst) {
-    AesBlock burst[kLinesPerBurst];
+  for (uint32_t line = 0; line < job.params.l3_size / 64; line += kLinesPerBurst) {
+    Burst burst;
 #pragma unroll
     for (AesBlock& block : burst) block = state = sweeper.Round(state, key);
-#pragma unroll
-    for (uint32_t i = 0; i < kLinesPerBurst; ++i) blocks[4 * i] = burst[i];
+    sweeper.Store(job, line, burst);
   }
   seed = state;
 }
@@ -84,18 +120,12 @@ __global__ void __launch_bounds__(kSweepThreads) Fingerprint(const __grid_consta
   const Sweeper sweeper(randomx::HashDecrypts(threadIdx.x % 4));
   if (sweeper.hash >= job.count) return;
   AesBlock state = job.params.hash_state[sweeper.column];
-  const AesBlock* blocks = sweeper.Blocks(job);
   const uint32_t line_count = job.params.l3_size / 64;
-  AesBlock burst[kLinesPerBurst];
-#pragma unroll
-  for (uint32_t i = 0; i < kLinesPerBurst; ++i) burst[i] = blocks[4 * i];
+  Burst burst;
+  sweeper.Load(job, 0, burst);
   for (uint32_t next = kLinesPerBurst; next <= line_count; next += kLinesPerBurst) {
-    AesBlock keys[kLinesPerBurst];
-#pragma unroll
-    for (uint32_t i = 0; i < kLinesPerBurst; ++i) {
-      keys[i] = burst[i];
-      burst[i] = blocks[4 * ((next & (line_count - 1)) + i)];
-    }
+    const Burst keys = burst;
+    sweeper.Load(job, next & (line_count - 1), burst);
 #pragma unroll
     for (const AesBlock& key : keys) state = sweeper.Round(state, key);
   }
@@ -139,8 +169,9 @@ __global__ void __launch_bounds__(kHashThreads) Compile(const __grid_constant__ 
   Workspace& workspace = job.workspaces[hash];
   vm::HashState& state = job.states[hash];
   const randomx::Configuration config = randomx::Configure(workspace.program.configuration);
-  state.Start(config,
-              vm::Compiler(job.params, workspace.scratch, workspace.compiled).Compile(workspace.program, config));
+  state.Start(
+      config,
+      vm::Compiler(job.params, job.on_chip, workspace.scratch, workspace.compiled).Compile(workspace.program, config));
   workspace.rank = atomicAdd(&job.counters->hashes_by_cost[Cost(state)], 1);
   const uint32_t lookahead = job.missing_items != nullptr ? vm::Lookahead(job.params) : 0;
   for (uint32_t i = 0; i < lookahead; ++i) job.missing_items[hash * lookahead + i] = state.MissingItem(i);

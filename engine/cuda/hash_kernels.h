@@ -6,6 +6,7 @@
 #include "engine/cuda/tuning.h"
 #include "engine/cuda/vm/compiler.h"
 #include "engine/cuda/vm/hash_state.h"
+#include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda {
 
@@ -36,9 +37,10 @@ struct Counters {
 struct Job {
   randomx::VmParams params;
   bool proves_by_commitment;
+  bool on_chip;  // As the shape of its VM kernel is.
   uint32_t count;
   const Task* tasks;
-  uint8_t* scratchpads;  // params.l3_size bytes each.
+  uint8_t* scratchpads;
   vm::HashState* states;
   Workspace* workspaces;
   uint32_t* order;
@@ -47,6 +49,10 @@ struct Job {
   uint32_t* missing_items;              // Lookahead(params) each. Null if every item is stored.
   const randomx::Item* computed_items;  // The same.
   WorkResult* results;
+
+  RXHASH_HOST_DEVICE uint8_t* Scratchpad(uint32_t hash) const {
+    return scratchpads + size_t{hash} * vm::PlaceOf(params.l3_size);
+  }
 };
 
 KernelCall SeedKernel(const Job& job);

@@ -42,8 +42,9 @@ double MeanImageSize(const randomx::VmParams& params) {
   double total = 0;
   for (uint32_t i = 0; i < kSamples; ++i) {
     const auto program = GenerateProgram(params, std::bit_cast<randomx::AesState>(crypto::Blake2b512(BytesOf(i))));
-    total +=
-        vm::Compiler(params, *scratch, *compiled).Compile(program, randomx::Configure(program.configuration)).size();
+    total += vm::Compiler(params, false, *scratch, *compiled)
+                 .Compile(program, randomx::Configure(program.configuration))
+                 .size();
   }
   return total / kSamples;
 }
@@ -79,6 +80,17 @@ ExecuteShape ShapeFor(const ExecuteShape& full, uint32_t hash_count, bool whole_
   shape.tight &= shape.group_size == full.group_size;
   const uint32_t waves = whole_waves ? CeilDiv(hash_count, shape.resident_hashes()) : 1;
   shape.warp_count = std::min(full.warp_count, CeilDiv(shape.GroupCount(hash_count), full.block_count * waves));
+  return shape;
+}
+
+std::optional<ExecuteShape> OnChipShape(const Card& card, const ExecuteShape& full, const randomx::VmParams& params,
+                                        uint32_t hash_count) {
+  ExecuteShape shape = ShapeFor(full, hash_count, false);
+  shape.on_chip = true;
+  shape.tight = false;
+  const uint32_t usual = shape.group_size * (vm::kSpreadSize + full.share_bytes / full.group_size);
+  shape.share_bytes = (std::max(usual, vm::kSpreadSize + vm::MaxImageSize(params.program_size)) + 15) / 16 * 16;
+  if (shape.resident_hashes() < hash_count || SharedBytes(params, shape) > card.shared_bytes) return std::nullopt;
   return shape;
 }
 

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
+#include "engine/cuda/ceil_div.h"
 #include "engine/cuda/vm/image.h"
 
 namespace rxhash::cuda {
-
-constexpr uint32_t CeilDiv(uint64_t count, uint64_t unit) { return static_cast<uint32_t>((count + unit - 1) / unit); }
 
 inline constexpr uint32_t kMaxWarps = 16;  // In a block. The largest shared memory has room for fewer.
 
@@ -33,7 +33,8 @@ struct ExecuteShape {
   uint32_t warp_count;
   uint32_t group_size;   // The hashes that a warp takes at a time.
   uint32_t share_bytes;  // A warp's shared memory for their images.
-  bool tight;  // Whether the groups with the longest programs, an eighth of all, must leave a seat empty to fit.
+  bool tight;    // Whether the groups with the longest programs, an eighth of all, must leave a seat empty to fit.
+  bool on_chip;  // Whether a share also holds the spread part of each scratchpad.
 
   constexpr uint32_t hashes_in_eight_groups() const { return 8 * group_size - (tight ? 1 : 0); }
   constexpr uint32_t resident_hashes() const { return block_count * warp_count * hashes_in_eight_groups() / 8; }
@@ -52,6 +53,10 @@ ExecuteShape FullShape(const Card& card, const Tuning& tuning, const randomx::Vm
 // Spreads a small batch over more warps with fewer hashes each, since a warp is as slow as its slowest team.
 // With `whole_waves`, for launches too short to share out in visits, every warp gets the same number of groups.
 ExecuteShape ShapeFor(const ExecuteShape& full, uint32_t hash_count, bool whole_waves);
+
+// The shape that runs a small batch soonest, if the card has the shared memory for it.
+std::optional<ExecuteShape> OnChipShape(const Card& card, const ExecuteShape& full, const randomx::VmParams& params,
+                                        uint32_t hash_count);
 
 // A block's shared memory is the signal table, AES tables for v2, the warps' shares, and room for the last row's
 // lanes to read past its end.

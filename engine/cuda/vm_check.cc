@@ -12,8 +12,8 @@ namespace {
 using randomx::Instruction;
 using randomx::Op;
 
-// Each group of four loads a word, overwrites it in the same row, reads it back, and changes the stored register.
-// Register 0 holds the address, and is new in each iteration.
+// Each group of four loads a word, overwrites it in the next row, reads it back in that row, and changes the stored
+// register. Register 0 holds the address, and is new in each iteration.
 randomx::ProgramBytes CollidingProgram(const randomx::VmParams& params, uint8_t seed) {
   randomx::ProgramBytes program =
       GenerateProgram(params, std::bit_cast<randomx::AesState>(crypto::Blake2b512({&seed, 1})));

@@ -3,8 +3,8 @@
 //   gpu_bench [SETTING...]
 //
 // A setting is words such as "algorithm=rx/2 mode=light count=1024", each of which stays in force for the later
-// settings. The others are keys, warps, slice, scratchpads, memory (GiB), placement, and pause (milliseconds before the
-// batch, for a light key to be compiled). Zero is the default.
+// settings. The others are keys, warps, slice, one_shape, scratchpads, memory (GiB), placement, and pause (milliseconds
+// before the batch, for a light key to be compiled). Zero is the default.
 
 #include <chrono>
 #include <cstdio>
@@ -40,7 +40,8 @@ absl::Status Measure(const Setting& setting) {
                                     .placement = cuda::ParsePlacement(setting.at("placement")).value(),
                                     .scratchpad_count = number("scratchpads"),
                                     .warps_per_multiprocessor = static_cast<uint32_t>(number("warps")),
-                                    .slice_iterations = static_cast<uint32_t>(number("slice"))});
+                                    .slice_iterations = static_cast<uint32_t>(number("slice")),
+                                    .one_shape = number("one_shape") != 0});
   if (!gpus.ok()) return gpus.status();
   cuda::GpuBackend& gpu = *gpus->front();
   const auto worker = gpu.NewWorker().value();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/cuda/ceil_div.h"
+
 namespace rxhash::cuda {
 namespace {
 
@@ -37,8 +39,6 @@ __global__ void __launch_bounds__(kMaxAesThreads)
   }
 }
 
-size_t CeilDiv(size_t a, size_t b) { return (a + b - 1) / b; }
-
 }  // namespace
 
 absl::StatusOr<GpuAes> GpuAes::Open() {
@@ -63,7 +63,8 @@ absl::Status GpuAes::Launch(const AesSchedule& schedule, const AesBlock* in, Aes
   if (count == 0) return absl::OkStatus();
   // A short input is spread over every multiprocessor. A long one gets just the blocks that fit on the card at once,
   // which fill their tables once and then stride over it.
-  const size_t threads = std::clamp(CeilDiv(count, multiprocessors_ * kWarp) * kWarp, kMinAesThreads, kMaxAesThreads);
+  const size_t threads =
+      std::clamp<size_t>(CeilDiv(count, multiprocessors_ * kWarp) * kWarp, kMinAesThreads, kMaxAesThreads);
   const size_t blocks = std::min<size_t>(CeilDiv(count, threads), multiprocessors_ * resident_blocks_);
   const auto kernel = schedule.direction == crypto::AesDirection::kDecrypt ? AesKernel<true> : AesKernel<false>;
   kernel<<<blocks, threads, kTableBytes, stream>>>(schedule, in, out, count);

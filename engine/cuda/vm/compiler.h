@@ -1,6 +1,7 @@
 // Turns a RandomX program into an image, on the host or in one GPU thread.
 //
-// Each word goes into the first row that has room and keeps these rules, where a row reads before it writes:
+// A row reads its slots, then stores, then starts its loads, then writes its slots. Each word goes into the first row
+// that has room and keeps these rules:
 //  - Registers and temps are read and written in program order.
 //  - A store follows every earlier load and store, and a load follows every earlier store.
 //  - A word follows every earlier branch, unless it only loads. A taken branch runs such loads again.
@@ -9,8 +10,15 @@
 #include <algorithm>
 
 #include "engine/cuda/vm/image.h"
+#include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda::vm {
+
+// A floating-point instruction before it has a place.
+struct FloatOperation {
+  RoundFields fields;
+  uint32_t value;
+};
 
 // Working memory, too large for a GPU thread's stack. It needs no initialising.
 struct CompilerScratch {
@@ -28,11 +36,12 @@ struct CompilerScratch {
     std::array<Word, 2> words;
     std::array<Place, 2> places;
     uint8_t word_count;
-    uint8_t stream_mask;
-    uint16_t float_op;
     bool branches;
     uint16_t target;
     uint16_t row_count;  // The rows in use so far.
+    uint16_t stream_mask;
+    StreamPlaces stream_places;  // Where each stream stood before it.
+    FloatOperation operation;
   };
   std::array<Entry, randomx::kMaxProgramSize> entries;
   std::array<Row, randomx::kMaxProgramSize*(kLoadLatency + 1) + 1> rows;
@@ -40,19 +49,22 @@ struct CompilerScratch {
 
 class Compiler {
  public:
-  RXHASH_HOST_DEVICE Compiler(const randomx::VmParams& params, CompilerScratch& scratch, CompiledProgram& out)
-      : params_(params), scratch_(scratch), out_(out) {}
+  RXHASH_HOST_DEVICE Compiler(const randomx::VmParams& params, bool on_chip, CompilerScratch& scratch,
+                              CompiledProgram& out)
+      : params_(params), on_chip_(on_chip), scratch_(scratch), out_(out) {}
 
   // Call it once.
   RXHASH_HOST_DEVICE Layout Compile(const randomx::ProgramBytes& program, const randomx::Configuration& config) {
-    At<uint64_t>(kZeroSlot * kSlotSize) = 0;
+    for (uint32_t i = 0; i < 2; ++i) At<uint64_t>((kZeroSlot + i) * kSlotSize) = 0;
     At<uint64_t>(kTakenSlot * kSlotSize) = ~uint64_t{0};
     for (uint32_t i = 0; i < 8; ++i) At<uint64_t>((kGroupASlot + i) * kSlotSize) = config.a[i / 2][i % 2];
     for (uint32_t i = 0; i < 2; ++i) At<double>((kOnesSlot + i) * kSlotSize) = 1;
     randomx::BranchTargets targets;
     for (index_ = 0; index_ < params_.program_size; ++index_) {
       const randomx::Instruction in = Decode(params_, program.instructions[index_]);
-      entry_ = {.branches = in.op == Op::kCbranch, .target = static_cast<uint16_t>(targets.Next(in, index_))};
+      entry_ = {.branches = in.op == Op::kCbranch,
+                .target = static_cast<uint16_t>(targets.Next(in, index_)),
+                .stream_places = stream_places_};
       Schedule(in);
       entry_.row_count = row_count_;
       scratch_.entries[index_] = entry_;
@@ -140,12 +152,13 @@ class Compiler {
     // A constant address past the second level can meet only the stores to the third.
     const bool distant = constant && (in.imm & (params_.l3_size - 1)) >= params_.l2_size;
     const uint32_t earliest =
-        std::max({readable_[base], distant ? after_l3_store_ : after_store_, uint32_t{writable_[Tracked(slot)]}});
+        std::max({readable_[Tracked(base)], distant ? last_l3_store_ : last_store_, writable_[Tracked(slot)]});
     const uint32_t row =
         Seat({kLoad + static_cast<uint32_t>(in.level()), 0, base, Word::WithTarget(in.imm, slot)}, earliest);
-    NoteRead(base, row);
-    if (slot < kOwnSlot) readable_[slot] = row + kLoadLatency;
-    last_load_ = std::max(last_load_, row);
+    NoteRead(Tracked(base), row);
+    const bool near = on_chip_ && IsSpread(AddressMask(params_, in.level()));
+    if (slot < kOwnSlot) readable_[slot] = row + (near ? 1 : LoadLatency(on_chip_));
+    storable_ = std::max(storable_, row + 1);
   }
 
   RXHASH_HOST_DEVICE void ScheduleWord(const Request& word) {
@@ -155,22 +168,24 @@ class Compiler {
     uint32_t earliest = std::max({after_branch_, readable_[word.a], readable_[b]});
     if (writes_a) earliest = std::max(earliest, writable_[word.a]);
     if (word.kind == kSwap) earliest = std::max(earliest, writable_[b]);
-    if (stores) earliest = std::max({earliest, after_store_, last_load_});
+    if (stores) earliest = std::max(earliest, storable_);
     const uint32_t row = Seat(word, earliest);
     NoteRead(word.a, row);
-    NoteRead(b, b >= kTempSlot ? row + 1 : row);  // A load may land in a temp as soon as it starts.
+    NoteRead(b, row);
     if (writes_a) readable_[word.a] = row + 1;
     if (word.kind == kSwap) readable_[b] = row + 1;
-    if (stores) after_store_ = row + 1;
-    if (word.kind == kStore + static_cast<uint32_t>(randomx::Level::kL3)) after_l3_store_ = row + 1;
+    if (stores) last_store_ = row;
+    if (stores) storable_ = row + 1;
+    if (word.kind == kStore + static_cast<uint32_t>(randomx::Level::kL3)) last_l3_store_ = row;
     if (word.kind >= kBranch) after_branch_ = row + 1;
   }
 
-  // The slots from kOwnSlot on hold nothing that a word waits for, just as the zero slot.
-  RXHASH_HOST_DEVICE static uint32_t Tracked(uint32_t slot) { return slot < kOwnSlot ? slot : kZeroSlot; }
+  // Only registers and temps hold something that a word waits for.
+  static constexpr uint32_t kUntracked = kTempSlot + kTempCount;
+  RXHASH_HOST_DEVICE static uint32_t Tracked(uint32_t slot) { return slot < kUntracked ? slot : kUntracked; }
 
   RXHASH_HOST_DEVICE void NoteRead(uint32_t slot, uint32_t row) {
-    if (slot != kZeroSlot) writable_[slot] = std::max(writable_[slot], row);
+    if (slot != kUntracked) writable_[slot] = std::max(writable_[slot], row);
   }
 
   RXHASH_HOST_DEVICE uint32_t Seat(const Request& word, uint32_t row) {
@@ -184,51 +199,52 @@ class Compiler {
     return row;
   }
 
-  RXHASH_HOST_DEVICE void AddFloat(const randomx::Instruction& in, uint32_t slot) {
-    const uint32_t own = slot * kSlotSize;
-    const uint32_t group_a = (kGroupASlot + in.src % 4 * 2) * kSlotSize;
-    const uint32_t f = 1U << in.dst % 4;
-    const uint32_t e = f << kTeamSize;
-    const auto add = [&](uint32_t streams, uint32_t op) {
-      entry_.stream_mask = streams;
-      entry_.float_op = op;
+  RXHASH_HOST_DEVICE static FloatOperation TranslateFloat(const randomx::Instruction& in, uint32_t slot) {
+    const auto tail = [](uint32_t flags, uint32_t operand) {
+      return FloatOperation{{1U << kTailStart, kRoundBits - kTailStart}, flags >> kTailStart | operand};
     };
+    const uint32_t group_a = in.src % 4;
     switch (in.op) {
       case Op::kFswapR:
-        add(1U << in.dst, kSlow | kSwapHalves);
-        break;
+        return {{kSwapsHalves, 1}, 1};
       case Op::kFaddR:
-        add(f, group_a);
-        break;
-      case Op::kFaddM:
-        add(f, kFromMemory | own);
-        break;
+        return {{kAdditionStarts, kAdditionBits}, group_a ^ kIdleAddition};
       case Op::kFsubR:
-        add(f, kNegate | group_a);
-        break;
+        return {{kAdditionStarts, kAdditionBits}, (group_a | kSubtracts) ^ kIdleAddition};
+      case Op::kFaddM:
+        return tail(kAddsMemory | kKeepsSign, slot);
       case Op::kFsubM:
-        add(f, kNegate | kFromMemory | own);
-        break;
+        return tail(kAddsMemory, slot);
       case Op::kFscalR:
-        add(f, kScale);
-        break;
+        return {{kScalingStarts, 1}, 1};
       case Op::kFmulR:
-        add(e, group_a);
-        break;
+        return {{kMultiplicationStarts, kOperandBits}, group_a ^ kOnesOperand};
       case Op::kFdivM:
-        add(e, kSlow | kFromMemory | own);
-        break;
+        return tail(kDivides, slot);
       case Op::kFsqrtR:
-        add(e, kSlow | kRoot);
-        break;
+        return tail(kTakesRoot, 0);
       default:
-        add(0xff, kSlow | kSetRounding | own);
+        return tail(kSetsRounding, slot);
     }
-    RXHASH_UNROLL
-    for (uint32_t s = 0; s < kStreamCount; ++s) stream_sizes_[s] += (entry_.stream_mask >> s & 1) * sizeof(uint16_t);
   }
 
-  // Gives the rows their offsets, and writes the empty rows.
+  RXHASH_HOST_DEVICE static uint32_t StreamsOf(const randomx::Instruction& in) {
+    if (in.op == Op::kCfround) return (1U << kStreamCount) - 1;
+    if (in.op == Op::kFswapR) return 1U << in.dst;
+    return 1U << (in.dst % kTeamSize + (in.op >= Op::kFmulR ? kTeamSize : 0));
+  }
+
+  RXHASH_HOST_DEVICE void AddFloat(const randomx::Instruction& in, uint32_t slot) {
+    entry_.stream_mask = StreamsOf(in);
+    entry_.operation = TranslateFloat(in, slot);
+    const RoundFields fields = entry_.operation.fields;
+    RXHASH_UNROLL
+    for (uint32_t s = 0; s < kStreamCount; ++s) {
+      if ((entry_.stream_mask >> s & 1) != 0) stream_places_[s] = fields.Next(stream_places_[s]) + fields.width;
+    }
+  }
+
+  // Gives the rows and the streams their offsets, and writes the empty rows and the rounds, idle.
   RXHASH_HOST_DEVICE Layout LayOut() {
     Layout layout{.words = static_cast<uint16_t>(slot_count_ * kSlotSize),
                   .row_count = static_cast<uint16_t>(row_count_)};
@@ -242,7 +258,10 @@ class Compiler {
     }
     layout.streams[0] = offset;
     RXHASH_UNROLL
-    for (uint32_t s = 0; s < kStreamCount; ++s) layout.streams[s + 1] = layout.streams[s] + stream_sizes_[s];
+    for (uint32_t s = 0; s < kStreamCount; ++s) {
+      layout.streams[s + 1] = layout.streams[s] + (stream_places_[s] + kRoundBits - 1) / kRoundBits * sizeof(uint32_t);
+    }
+    for (; offset < layout.streams[kStreamCount]; offset += sizeof(uint32_t)) At<uint32_t>(offset) = 0;
     return layout;
   }
 
@@ -254,11 +273,17 @@ class Compiler {
     if (word.immediate != 0) At<uint32_t>(row.offset + (row.word_count + lane) * kCellSize) = word.immediate;
   }
 
+  RXHASH_HOST_DEVICE void EmitFloat(const CompilerScratch::Entry& entry, const Layout& layout) {
+    for (uint32_t streams = entry.stream_mask; streams != 0; streams &= streams - 1) {
+      const uint32_t s = LowestBit(streams);
+      const uint32_t place = entry.operation.fields.Next(entry.stream_places[s]);
+      At<uint32_t>(layout.streams[s] + place / kRoundBits * sizeof(uint32_t)) |= entry.operation.value
+                                                                                 << place % kRoundBits;
+    }
+  }
+
   // Goes backwards, so that a loop's start is reached knowing the first row of all that follows it.
   RXHASH_HOST_DEVICE void Emit(const Layout& layout) {
-    std::array<uint16_t, kStreamCount> positions{};
-    RXHASH_UNROLL
-    for (uint32_t s = 0; s < kStreamCount; ++s) positions[s] = layout.streams[s + 1];
     uint32_t first_row = row_count_;
     Route route{.target = randomx::kMaxProgramSize};
     uint32_t branch = 0;
@@ -267,26 +292,27 @@ class Compiler {
       if (entry.branches) {
         branch = i;
         route = {.drain_end = scratch_.rows[entry.row_count].offset, .target = entry.target};
+        RXHASH_UNROLL
+        for (uint32_t s = 0; s < kStreamCount; ++s) route.floats[s].end = entry.stream_places[s];
       }
-      for (uint32_t w = 0; w < entry.word_count; ++w) {
+      RXHASH_UNROLL
+      for (uint32_t w = 0; w < entry.words.size(); ++w) {
+        if (w >= entry.word_count) break;
         EmitWord(entry.words[w], entry.places[w]);
         first_row = std::min<uint32_t>(first_row, entry.places[w].row);
       }
-      RXHASH_UNROLL
-      for (uint32_t s = 0; s < kStreamCount; ++s) {
-        if (entry.branches) route.floats[s].end = positions[s];
-        if ((entry.stream_mask >> s & 1) != 0) At<uint16_t>(positions[s] -= sizeof(uint16_t)) = entry.float_op;
-        route.floats[s].begin = positions[s];
-      }
-
+      EmitFloat(scratch_.entries[i], layout);
       if (i == route.target) {
         route.restart = scratch_.rows[first_row - first_row % 2].offset;
+        RXHASH_UNROLL
+        for (uint32_t s = 0; s < kStreamCount; ++s) route.floats[s].begin = entry.stream_places[s];
         out_.routes[branch] = route;
       }
     }
   }
 
   const randomx::VmParams& params_;
+  const bool on_chip_;
   CompilerScratch& scratch_;
   CompiledProgram& out_;
 
@@ -295,15 +321,16 @@ class Compiler {
   uint32_t slot_count_ = kOwnSlot;
   uint32_t load_count_ = 0;
   uint32_t row_count_ = 0;
-  std::array<uint16_t, kStreamCount> stream_sizes_{};
+  StreamPlaces stream_places_{};
 
   // The first rows in which something may happen.
-  std::array<uint32_t, kTempSlot + kTempCount> readable_{};
-  std::array<uint32_t, kTempSlot + kTempCount> writable_{};
+  std::array<uint32_t, kUntracked + 1> readable_{};
+  std::array<uint32_t, kUntracked + 1> writable_{};
   uint32_t after_branch_ = 0;
-  uint32_t after_store_ = 0;
-  uint32_t after_l3_store_ = 0;
-  uint32_t last_load_ = 0;
+  uint32_t storable_ = 0;
+
+  uint32_t last_store_ = 0;
+  uint32_t last_l3_store_ = 0;
 };
 
 }  // namespace rxhash::cuda::vm

@@ -1,76 +1,124 @@
-// One floating-point register and the stream of operations on it. machine.h says what a Warp is.
+// The floating-point registers of a lane, and the streams of rounds on them. machine.h says what a Warp is.
 #pragma once
+
+#include <algorithm>
 
 #include "engine/cuda/vm/arithmetic.h"
 #include "engine/cuda/vm/image.h"
 
 namespace rxhash::cuda::vm {
 
-// Positions are addresses in shared memory. A step that does not serve the next operation leaves it waiting.
-struct FloatUnit {
-  Pair value{};
-  uint32_t mode = kNearest;
-  uint32_t position = 0;
-  uint32_t stop = 0;
-  uint32_t op = kSlow;  // The one at `position`. At the stop it is a slow one that does nothing.
-  Pair group_a{};       // The operands last read.
-  uint64_t word = 0;
+// What both kinds share. In the rounding mode `kMirrored` the register is held negated, as arithmetic.h explains.
+template <Rounding kMirrored>
+class FloatUnit {
+ public:
+  RXHASH_HOST_DEVICE Pair value() const { return FlipBits(held_, mirror()); }
+  RXHASH_HOST_DEVICE uint32_t mode() const { return mode_; }
+  RXHASH_HOST_DEVICE bool finished() const { return place_ == stop_; }
 
-  RXHASH_HOST_DEVICE bool finished() const { return position == stop; }
-
-  template <typename Warp>
-  RXHASH_HOST_DEVICE void RunTo(const Warp& warp, uint32_t address) {
-    stop = address;
-    Advance(warp, false);
+  // The stream lies between two addresses in shared memory.
+  RXHASH_HOST_DEVICE void Enter(uint32_t begin, uint32_t end, uint32_t mode) {
+    place_ = stop_ = begin_ = 8 * begin;
+    end_ = 8 * end;
+    mode_ = mode;
   }
 
-  // FADD, FSUB and FSCAL.
-  template <typename Warp>
-  RXHASH_HOST_DEVICE void AddStep(const Warp& warp, uint32_t image) {
-    const bool fast = Masked<kSlow>(op) == 0;
-    const uint32_t address = image + (op & kOperandMask);
-    const bool converts = (op & (kSlow | kFromMemory)) == kFromMemory;
-    warp.LoadIf((op & (kSlow | kFromMemory | kScale)) == 0, address, group_a);
-    warp.LoadIf(converts, address, word);
-    const Pair operand = converts ? ToGroupF(word) : group_a;
-    const uint32_t sign = (op & kNegate) << 16;
-    const bool adds = (op & (kSlow | kScale)) == 0;
-    const uint32_t scale = (op & kScale) * static_cast<uint32_t>(randomx::kScaleMask >> 32 >> 2);
-    static_assert(kScale == 1 << 2);
-    value = {Choose(adds, Add(value.low, FlipBits(operand.low, sign), mode), FlipBits(value.low, scale)),
-             Choose(adds, Add(value.high, FlipBits(operand.high, sign), mode), FlipBits(value.high, scale))};
-    Advance(warp, fast);
+  RXHASH_HOST_DEVICE void StartIteration(const Pair& value) {
+    held_ = FlipBits(value, mirror());
+    Rewind(0);
   }
 
-  // FMUL.
+  // Rounds run no further than they are released. Places count from the start of the stream.
+  RXHASH_HOST_DEVICE void Release(uint32_t place) { stop_ = begin_ + place; }
+  RXHASH_HOST_DEVICE void ReleaseAll() { stop_ = end_; }
+  RXHASH_HOST_DEVICE void Rewind(uint32_t place) { place_ = stop_ = begin_ + place; }
+
+ protected:
+  RXHASH_HOST_DEVICE uint32_t mirror() const { return mode_ == kMirrored ? kSignBit : 0; }
+
+  // The released part of the next round.
   template <typename Warp>
-  RXHASH_HOST_DEVICE void MultiplyStep(const Warp& warp, uint32_t image) {
-    const bool fast = Masked<kSlow>(op) == 0;
-    const auto factor = warp.template Load<Pair>(image + (fast ? op & kOperandMask : kOnesSlot * kSlotSize));
-    value = {Multiply(value.low, factor.low, mode), Multiply(value.high, factor.high, mode)};
-    Advance(warp, fast);
+  RXHASH_HOST_DEVICE uint32_t Fetch(const Warp& warp) {
+    const auto round = warp.template Load<uint32_t>(place_ / kRoundBits * sizeof(uint32_t));
+    const uint32_t released = BitRun(place_ % kRoundBits, stop_ - place_);
+    place_ = std::min((place_ | (kRoundBits - 1)) + 1, stop_);
+    return round & released;
   }
 
-  // FSWAP and CFROUND, and with `e_mask` also FDIV and FSQRT.
-  template <typename Warp>
-  RXHASH_HOST_DEVICE void SlowStep(const Warp& warp, uint32_t image, bool v2, const randomx::FloatBits* e_mask) {
-    const bool slow = (op & kSlow) != 0 && !finished();
-    warp.LoadIf(slow, image + (op & kOperandMask), word);
-    if ((op & kSwapHalves) != 0) value = {value.high, value.low};
-    if ((op & kSetRounding) != 0) mode = randomx::NextRoundingMode(v2, mode, word);
-    if (e_mask != nullptr && (op & kFromMemory) != 0) {
-      const Pair divisor = ToGroupE(word, *e_mask);
-      value = {Divide(value.low, divisor.low, mode), Divide(value.high, divisor.high, mode)};
-    }
-    if (e_mask != nullptr && (op & kRoot) != 0) value = {Root(value.low, mode), Root(value.high, mode)};
-    Advance(warp, slow);
+  template <uint32_t kStart, typename Warp>
+  RXHASH_HOST_DEVICE static Pair Operand(const Warp& warp, uint32_t image, uint32_t round) {
+    return warp.template Load<Pair>(image + Field<kStart, kOperandBits, sizeof(Pair)>(round) + kGroupASlot * kSlotSize);
   }
+
+  // Junk unless the round has one of `flags`.
+  template <typename Warp>
+  RXHASH_HOST_DEVICE static uint64_t TailOperand(const Warp& warp, uint32_t image, uint32_t round, uint32_t flags) {
+    uint64_t word = 0;
+    warp.LoadIf((round & flags) != 0, image + Field<kTailStart, kTailSlotBits, kSlotSize>(round), word);
+    return word;
+  }
+
+  RXHASH_HOST_DEVICE void SwapIfAsked(uint32_t round) {
+    if ((round & kSwapsHalves) != 0) held_ = {held_.high, held_.low};
+  }
+
+  RXHASH_HOST_DEVICE void SetRoundingIfAsked(uint32_t round, bool v2, uint64_t word) {
+    const uint32_t before = mirror();
+    if ((round & kSetsRounding) != 0) mode_ = randomx::NextRoundingMode(v2, mode_, word);
+    held_ = FlipBits(held_, before ^ mirror());
+  }
+
+  Pair held_{};
 
  private:
+  uint32_t mode_ = kNearest;
+  // Addresses in bits.
+  uint32_t place_ = 0;
+  uint32_t stop_ = 0;
+  uint32_t begin_ = 0;
+  uint32_t end_ = 0;
+};
+
+// A register of group F.
+class SumUnit : public FloatUnit<Adder::kMirrored> {
+ public:
   template <typename Warp>
-  RXHASH_HOST_DEVICE void Advance(const Warp& warp, bool served) {
-    if (served) position += sizeof(uint16_t);
-    op = finished() ? uint16_t{kSlow} : warp.template Load<uint16_t>(position);
+  RXHASH_HOST_DEVICE void RunRound(const Warp& warp, uint32_t image, bool v2) {
+    // In every addition the bit that makes it active lies just below the bit for its sign.
+    constexpr uint32_t kActiveBits = kAdditionStarts * kZerosOperand | kAddsMemory;
+    const uint32_t stored = Fetch(warp);
+    const uint32_t mirrored = mirror() != 0 ? (stored & kActiveBits) << 1 : 0;
+    const uint32_t round = stored ^ mirrored ^ (kAdditionStarts * kIdleAddition | kKeepsSign);
+    const uint64_t word = TailOperand(warp, image, round, kAddsMemory | kSetsRounding);
+    const Adder add(mode());
+    ForEachBit<kAdditionStarts | kScalingStarts>([&](auto start) {
+      if constexpr ((kAdditionStarts >> start & 1) != 0) {
+        const uint32_t sign = round << (kRoundBits - kAdditionBits - start) & kSignBit;
+        held_ = add(held_, FlipBits(Operand<start>(warp, image, round), sign));
+      } else if ((round >> start & 1) != 0) {
+        held_ = FlipBits(held_, randomx::kScaleMask >> 32);
+      }
+    });
+    SwapIfAsked(round);
+    held_ = add(held_, FlipBits(ToGroupF((round & kAddsMemory) != 0 ? word : 0), round & kSignBit));
+    SetRoundingIfAsked(round, v2, word);
+  }
+};
+
+// A register of group E.
+class ProductUnit : public FloatUnit<Multiplier::kMirrored> {
+ public:
+  template <typename Warp>
+  RXHASH_HOST_DEVICE void RunRound(const Warp& warp, uint32_t image, bool v2, const randomx::FloatBits& e_mask) {
+    const uint32_t round = Fetch(warp) ^ kMultiplicationStarts * kOnesOperand;
+    const uint64_t word = TailOperand(warp, image, round, kDivides | kSetsRounding);
+    const Multiplier multiplier(mode());
+    ForEachBit<kMultiplicationStarts>(
+        [&](auto start) { held_ = multiplier.Multiply(held_, Operand<start>(warp, image, round)); });
+    SwapIfAsked(round);
+    if ((round & kDivides) != 0) held_ = multiplier.Divide(held_, ToGroupE(word, e_mask));
+    if ((round & kTakesRoot) != 0) held_ = multiplier.Root(held_);
+    SetRoundingIfAsked(round, v2, word);
   }
 };
 

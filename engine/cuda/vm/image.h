@@ -1,10 +1,10 @@
 // The form in which the GPU runs a program. docs/gpu.md explains the design.
 //
-// An image is what one hash keeps in shared memory: 8-byte slots, then rows of integer words, then eight streams of
-// floating-point operations. All offsets are in bytes from its start.
+// An image is what one hash keeps in shared memory: 8-byte slots, then rows of integer words, then the eight streams of
+// rounds.h. All offsets are in bytes from its start.
 #pragma once
 
-#include "engine/cuda/vm/branchless.h"
+#include "engine/cuda/vm/rounds.h"
 #include "engine/randomx/program.h"
 
 namespace rxhash::cuda::vm {
@@ -13,17 +13,19 @@ inline constexpr uint32_t kTeamSize = 4;  // The lanes that run one hash.
 inline constexpr uint32_t kTeamsPerWarp = 32 / kTeamSize;
 
 // A load that starts in one row has arrived this many rows later. Fewer rows wait for memory; more run empty.
-inline constexpr uint32_t kLoadLatency = 4;
+// A batch that is small enough to run on chip (scratchpad.h) finds the memory less busy.
+RXHASH_HOST_DEVICE constexpr uint32_t LoadLatency(bool on_chip) { return on_chip ? 4 : 5; }
+inline constexpr uint32_t kLoadLatency = LoadLatency(false);
 
 // Slots 0 to 7 are the integer registers.
 inline constexpr uint32_t kSlotSize = 8;
-inline constexpr uint32_t kZeroSlot = 8;
-inline constexpr uint32_t kTakenSlot = 9;  // Tells a team which branch one of its lanes has taken.
-inline constexpr uint32_t kTempSlot = 10;  // Where integer loads land.
+inline constexpr uint32_t kTempSlot = 8;  // Where integer loads land.
 inline constexpr uint32_t kTempCount = 8;
-inline constexpr uint32_t kGroupASlot = 18;
-inline constexpr uint32_t kOnesSlot = 26;  // What an idle lane multiplies by.
-inline constexpr uint32_t kOwnSlot = 28;   // From here, one for each reciprocal and each floating-point operand.
+inline constexpr uint32_t kGroupASlot = kTempSlot + kTempCount;
+inline constexpr uint32_t kZeroSlot = kGroupASlot + 2 * kZerosOperand;  // Two.
+inline constexpr uint32_t kOnesSlot = kGroupASlot + 2 * kOnesOperand;   // Two.
+inline constexpr uint32_t kTakenSlot = kOnesSlot + 2;  // Tells a team which branch one of its lanes has taken.
+inline constexpr uint32_t kOwnSlot = kTakenSlot + 1;   // From here, one for each reciprocal and floating-point operand.
 
 // What an integer word does to a, its register, and b, its slot plus its sign-extended immediate.
 enum Kind : uint32_t {
@@ -82,26 +84,28 @@ struct Word {
 static_assert(kOwnSlot + randomx::kMaxProgramSize <= 512 && kKindCount <= 64);
 static_assert(randomx::kMaxScratchpadSize <= 1U << Word::kTargetShift);
 
-// A kind, decoded into the signals that steer a step. Below kLoads, a memory word has its address mask, a branch has
-// the shift that brings its condition to the top of 32 bits, and the rest have the flags that pick their result.
+// A kind, decoded into the signals that steer a step. Below kLoads, a memory word has its address mask. The rest have
+// the flags that pick their result, a signed byte that is a factor of b, and in a branch the shift that brings its
+// condition to the top of 32 bits.
 enum Signal : uint32_t {
-  kPickXor = 1 << 8,
-  kPickRotation = 1 << 9,
-  kPickProduct = 1 << 10,
-  kPickHighProduct = 1 << 11,
-  kLoads = 1 << 21,
-  kStores = 1 << 22,
-  kBranches = 1 << 23,
-  kSwaps = 1 << 24,
-  kWritesTarget = 1 << 25,
-  kWritesResult = 1 << 26,
+  kPickXor = 1 << 16,  // Of b and the bits of a that the factor has.
+  kPickProduct = 1 << 17,
+  kPickHighProduct = 1 << 18,  // Signed if the factor is negative.
+  kPickRotation = kPickHighProduct,
+  kLoads = 1 << 24,
+  kStores = 1 << 25,
+  kBranches = 1 << 26,
+  kWritesResult = 1 << 27,
+  kSwaps = 1 << 28,
+  kWritesTarget = 1 << 29,
 };
-inline constexpr uint32_t kFactorShift = 27;  // A signed factor of b. Negative also marks a signed product.
+inline constexpr uint32_t kFactorByte = 1;
 using SignalTable = std::array<uint32_t, kKindCount>;
+inline constexpr uint32_t kSignalTableAlignment = 256;  // So that an OR can index it.
 
 inline SignalTable MakeSignalTable(const randomx::VmParams& params) {
   const auto result = [](int factor, uint32_t flags) {
-    return static_cast<uint32_t>(factor) << kFactorShift | kWritesResult | flags;
+    return uint32_t{static_cast<uint8_t>(factor)} << 8 * kFactorByte | kWritesResult | flags;
   };
   SignalTable table{};
   for (uint32_t shift = 0; shift < 4; ++shift) table[kAdd + shift] = result(1 << shift, 0);
@@ -109,10 +113,10 @@ inline SignalTable MakeSignalTable(const randomx::VmParams& params) {
   table[kMultiply] = result(1, kPickProduct);
   table[kMultiplyHigh] = result(1, kPickHighProduct);
   table[kSignedMultiplyHigh] = result(-1, kPickHighProduct);
-  table[kXor] = result(1, kPickXor);
+  table[kXor] = result(-1, kPickXor);
   table[kRotateRight] = result(1, kPickRotation);
   table[kRotateLeft] = result(-1, kPickRotation);
-  table[kSwap] = result(1, kSwaps);
+  table[kSwap] = result(0, kPickXor | kSwaps);
   table[kRotateToSlot] = result(1, kPickRotation | kWritesTarget);
   for (uint32_t level = 0; level < 3; ++level) {
     const uint32_t mask = AddressMask(params, static_cast<randomx::Level>(level));
@@ -125,19 +129,9 @@ inline SignalTable MakeSignalTable(const randomx::VmParams& params) {
   return table;
 }
 
-// Lane i runs stream i on register f_i and stream 4 + i on e_i. An operation is 16 bits: these flags, and the offset
-// of its operand in bits 3 to 11. With no flag it adds (f) or multiplies by (e) a group A register.
 inline constexpr uint32_t kStreamCount = 2 * kTeamSize;
-enum FloatFlag : uint16_t {
-  kSlow = 1,        // Served by only some of the steps.
-  kFromMemory = 2,  // With kSlow it divides.
-  kScale = 4,
-  kRoot = kScale,  // With kSlow.
-  kOperandMask = 0xff8,
-  kSwapHalves = 1 << 12,
-  kSetRounding = 1 << 13,
-  kNegate = 1 << 15,
-};
+using StreamPlaces = std::array<uint16_t, kStreamCount>;
+static_assert(randomx::kMaxProgramSize * kRoundBits <= UINT16_MAX);
 
 // What a taken branch needs to know. It is read from device memory, since one branch in 256 is taken.
 struct alignas(4) Route {
@@ -161,8 +155,8 @@ struct Layout {
 // An instruction takes the most as a load, its use and the empty rows between, or as a CFROUND after an empty row.
 RXHASH_HOST_DEVICE constexpr uint32_t MaxImageSize(uint32_t program_size) {
   constexpr uint32_t kLoad = (kLoadLatency + 3) * kCellSize;
-  constexpr uint32_t kRounding = kSlotSize + 3 * kCellSize + kStreamCount * sizeof(uint16_t);
-  return kOwnSlot * kSlotSize + program_size * (kLoad > kRounding ? kLoad : kRounding) + 4 * kCellSize;
+  constexpr uint32_t kRounding = kSlotSize + 3 * kCellSize + kStreamCount * kRoundBits / 8;
+  return (kOwnSlot * kSlotSize + program_size * (kLoad > kRounding ? kLoad : kRounding) + 4 * kCellSize + 15) & ~15U;
 }
 inline constexpr uint32_t kMaxImageSize = MaxImageSize(randomx::kMaxProgramSize);
 

@@ -5,6 +5,7 @@
 
 #include "engine/cuda/vm/branchless.h"
 #include "engine/cuda/vm/image.h"
+#include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda::vm {
 
@@ -13,20 +14,26 @@ inline constexpr uint32_t kNoBranch = ~0U;
 // Computes every kind of result that the row may ask for and picks one, so that lanes do not diverge.
 template <bool kOddRow>
 RXHASH_HOST_DEVICE uint64_t Evaluate(uint32_t signals, uint64_t a, uint64_t b, uint64_t sum) {
-  uint64_t result = Pick(signals & kPickXor, a ^ b, sum);
+  const auto factor = static_cast<uint32_t>(SignedByte<kFactorByte>(signals));
+  uint64_t result = Pick(signals & kPickXor, MaskedXor(a, factor, b), sum);
   if constexpr (kOddRow) {
-    const uint32_t count = static_cast<uint32_t>(b) * (static_cast<int32_t>(signals) >> kFactorShift);
-    result = Pick(signals & kSwaps, b, result);
-    result = Pick(signals & kPickRotation, Rotate(a, count), result);
+    result = Pick(signals & kPickRotation, Rotate(a, static_cast<uint32_t>(b) * factor), result);
     return Pick(signals & kPickProduct, a * b, result);
   } else {
     const __uint128_t product = __uint128_t{a} * b;
-    const uint64_t correction =
-        MultiplyAdd(a, (HighHalf(b) & signals) >> 31, MultiplyAdd(b, (HighHalf(a) & signals) >> 31, 0));
+    auto high = static_cast<uint64_t>(product >> 64);
+    high = SubtractIf(HighHalf(b) & factor & 1U << 31, high, a);
+    high = SubtractIf(HighHalf(a) & factor & 1U << 31, high, b);
     result = Pick(signals & kPickProduct, static_cast<uint64_t>(product), result);
-    return Pick(signals & kPickHighProduct, static_cast<uint64_t>(product >> 64) - correction, result);
+    return Pick(signals & kPickHighProduct, high, result);
   }
 }
+
+// Where a hash's scratchpad is. With `on_chip`, which is an address in shared memory, the spread part is there instead.
+struct ScratchpadHome {
+  uint8_t* memory = nullptr;
+  uint32_t on_chip = 0;
+};
 
 // A step runs one row. Positions are addresses in shared memory.
 struct IntegerUnit {
@@ -42,7 +49,7 @@ struct IntegerUnit {
 
   // From Read to Write.
   uint32_t control = 0;
-  uint32_t fetched_signals = 0;
+
   uint32_t signals = 0;
   uint32_t source = 0;
   uint32_t destination = 0;
@@ -58,9 +65,9 @@ struct IntegerUnit {
     next_control = warp.template Load<uint32_t>(row + lane * kCellSize);
   }
 
-  // The first part of a step: reads the operands, starts a load, and fetches the next row.
-  template <typename Warp>
-  RXHASH_HOST_DEVICE void Read(Warp& warp, uint32_t lane, uint32_t image, const uint8_t* scratchpad) {
+  // The first part of a step: reads the operands, stores, and fetches the next row.
+  template <bool kOnChip, typename Warp>
+  RXHASH_HOST_DEVICE void Read(Warp& warp, uint32_t lane, uint32_t image, const ScratchpadHome& scratchpad) {
     control = next_control;
     const uint32_t last_lane = Word::LastLane(head);
     const uint32_t last_cell = row + Word::LastCellOffset(head);
@@ -72,26 +79,37 @@ struct IntegerUnit {
     warp.LoadIf(seated, source, slot);
     warp.LoadOrZero(before_immediate < last_cell, before_immediate + kCellSize, now.immediate);
     warp.LoadIf(seated, destination, a);
-    warp.LoadOrZero(seated, warp.signal_table() + now.signals_offset(), fetched_signals);
+    uint32_t fetched = 0;
+    warp.LoadIf(seated, warp.signal_table() | now.signals_offset(), fetched);
     Seek(warp, lane, std::min(last_cell + kCellSize, end));
     b = slot + SignExtend(now.immediate);
-    signals = control < limit ? fetched_signals : 0;
+    signals = seated & (control < limit) ? fetched : 0;
     target = image + now.target_offset();
-    warp.StartLoadIf(signals & kLoads, target, scratchpad + ScratchpadOffset());
+    const uint32_t offset = ScratchpadOffset();
+    const bool near = kOnChip && IsSpread(offset);
+    if (kOnChip) warp.StoreIf(near & ((signals & kStores) != 0), scratchpad.on_chip + offset, a);
+    warp.StoreWordIf(near ? 0 : signals & kStores, kOnChip ? kSpreadSize : offset, scratchpad.memory + PlaceOf(offset),
+                     a);
   }
 
   // The second part, once every lane of the team has read.
-  template <bool kOddRow, typename Warp>
-  RXHASH_HOST_DEVICE void Write(Warp& warp, uint32_t image, uint8_t* scratchpad) {
-    const uint64_t sum = a + b * static_cast<uint64_t>(int64_t{static_cast<int32_t>(signals) >> kFactorShift});
+  template <bool kOnChip, bool kOddRow, typename Warp>
+  RXHASH_HOST_DEVICE void Write(Warp& warp, uint32_t image, const ScratchpadHome& scratchpad) {
+    const uint32_t offset = ScratchpadOffset();
+    const bool near = kOnChip && IsSpread(offset);
+    const bool loads_near = near & ((signals & kLoads) != 0);
+    uint64_t loaded = 0;
+    if (kOnChip) warp.LoadIf(loads_near, scratchpad.on_chip + offset, loaded);
+    warp.StartLoadIf(near ? 0 : signals & kLoads, target, scratchpad.memory + PlaceOf(offset));
+    const uint64_t sum = MultiplyAdd(b, SignedByte<kFactorByte>(signals), a);
     const uint32_t condition = ShiftLeft(static_cast<uint32_t>(sum), signals);
-    warp.StoreGlobalIf(signals & kStores, scratchpad + ScratchpadOffset(), a);
     if (kOddRow) warp.StoreIf(signals & kSwaps, source, a);
     if (kOddRow && (signals & kWritesTarget) != 0) destination = target;
     warp.StoreIf(signals & kWritesResult, destination, Evaluate<kOddRow>(signals, a, b, sum));
     warp.StoreIfBelow(signals & kBranches, condition, 1U << (32 - randomx::kJumpBits), image + kTakenSlot * kSlotSize,
                       control);
-    warp.template AwaitLoads<kLoadLatency - 1>();
+    if (kOnChip) warp.StoreIf(loads_near, target, loaded);
+    warp.template AwaitLoads<LoadLatency(kOnChip) - 1>();
   }
 
   // Between steps. After a taken branch the team runs only the words that precede it.

@@ -5,7 +5,8 @@
 //   EachUnordered(f)  the same without the ordering
 //   Any(f)            whether f(lane) holds for some lane
 //   Load, LoadIf, LoadOrZero, Store, StoreIf, StoreIfBelow   shared memory, by 32-bit address
-//   LoadGlobal, StoreGlobal, StoreGlobalIf                   device memory
+//   LoadGlobal, StoreGlobal                                  device memory
+//   StoreWordIf       the word at an offset of a scratchpad, and junk to the rest of its sector if it is spread
 //   StartLoadIf       copies a word from device to shared memory; a step calls it once
 //   AwaitLoads<n>     waits for the copies of all but the last n steps
 //   signal_table(), aes_table(decrypt)
@@ -18,24 +19,20 @@
 
 namespace rxhash::cuda::vm {
 
-// A lane's quarter of a 64-byte line.
-struct alignas(16) Quarter {
-  uint64_t low, high;
-  RXHASH_HOST_DEVICE Quarter operator^(const Quarter& other) const { return {low ^ other.low, high ^ other.high}; }
-};
-
 struct Lane {
   // Set by the caller, who also copies the image to shared memory. A team with no hash has a null state, and any
   // readable address for an image.
   uint32_t index = 0;  // In its team.
   uint32_t image = 0;
   HashState* state = nullptr;
-  uint8_t* scratchpad = nullptr;
+  ScratchpadHome scratchpad;
   const Route* routes = nullptr;
   const randomx::Item* computed_items = nullptr;  // For this launch's turns, where the segment is null.
 
   IntegerUnit integers;
-  FloatUnit f, e;
+  SumUnit f;
+  ProductUnit e;
+  Quarter mixed_floats{};
   Quarter item{};  // For the coming turn.
   uint32_t line0 = 0, line1 = 0, ma = 0, mx = 0, item_address = 0;
 
@@ -44,18 +41,16 @@ struct Lane {
   randomx::FloatBits e_mask{};
   uint32_t dataset_offset = 0;
   uint32_t address_registers = 0;
-  struct Extent {
-    uint32_t begin = 0, end = 0;
-  } rows, f_stream, e_stream;
+  uint32_t first_row = 0;
 
   RXHASH_HOST_DEVICE bool present() const { return state != nullptr; }
   RXHASH_HOST_DEVICE uint32_t registers() const { return image + index * sizeof(Quarter); }
-  RXHASH_HOST_DEVICE Quarter* QuarterAt(uint32_t line) const {
-    return reinterpret_cast<Quarter*>(scratchpad + line) + index;
+  RXHASH_HOST_DEVICE uint64_t* WordAt(uint32_t offset) const {
+    return reinterpret_cast<uint64_t*>(scratchpad.memory + PlaceOf(offset));
   }
 };
 
-template <typename Warp>
+template <bool kOnChip, typename Warp>
 class Machine {
  public:
   RXHASH_HOST_DEVICE Machine(const randomx::VmParams& params, Warp& warp) : params_(params), warp_(warp) {}
@@ -64,6 +59,8 @@ class Machine {
   RXHASH_HOST_DEVICE void Run(uint32_t begin, uint32_t end) {
     warp_.Each([&](Lane& lane) {
       lane.integers.row = lane.integers.end = lane.image;
+      lane.f.Enter(lane.image, lane.image, kNearest);
+      lane.e.Enter(lane.image, lane.image, kNearest);
       if (lane.present()) Enter(lane);
     });
     for (uint32_t turn = begin; turn < end; ++turn) {
@@ -80,7 +77,6 @@ class Machine {
 
  private:
   static constexpr int kStepsPerCheck = 4;
-  static constexpr int kFastStepsPerSlow = 3;
 
   template <typename Action>
   RXHASH_HOST_DEVICE void EachPresent(Action action) {
@@ -91,15 +87,12 @@ class Machine {
 
   RXHASH_HOST_DEVICE void Enter(Lane& lane) {
     const HashState& state = *lane.state;
-    const auto extent = [&](uint32_t begin, uint32_t end) {
-      return Lane::Extent{lane.image + begin, lane.image + end};
-    };
-    const auto& streams = state.layout.streams;
-    lane.rows = extent(state.layout.words, streams[0] - kCellSize);
+    const auto stream = [&](uint32_t s) { return lane.image + state.layout.streams[s]; };
+    lane.first_row = lane.image + state.layout.words;
     lane.integers.seat = lane.index;
-    lane.integers.end = lane.rows.end;
-    lane.f_stream = extent(streams[lane.index], streams[lane.index + 1]);
-    lane.e_stream = extent(streams[kTeamSize + lane.index], streams[kTeamSize + lane.index + 1]);
+    lane.integers.end = stream(0) - kCellSize;
+    lane.f.Enter(stream(lane.index), stream(lane.index + 1), state.rounding_mode);
+    lane.e.Enter(stream(kTeamSize + lane.index), stream(kTeamSize + lane.index + 1), state.rounding_mode);
     lane.segments = state.segments;
     lane.e_mask = state.e_mask;
     lane.dataset_offset = state.dataset_offset;
@@ -108,8 +101,12 @@ class Machine {
     lane.ma = state.item_addresses[1];
     lane.mx = state.item_addresses[2];
     lane.line1 = state.line;
-    lane.f.mode = lane.e.mode = state.rounding_mode;
+
     lane.item = warp_.LoadGlobal(FindItem(lane, lane.item_address, 0));
+    ForWordsOnChip(lane, [&](const uint64_t* word, uint32_t address) {
+      warp_.StartLoadIf(1, address, reinterpret_cast<const uint8_t*>(word));
+    });
+    if (kOnChip) warp_.template AwaitLoads<0>();
     warp_.Store(lane.registers(), warp_.LoadGlobal(reinterpret_cast<const Quarter*>(&state.registers.r) + lane.index));
   }
 
@@ -117,11 +114,14 @@ class Machine {
     HashState& state = *lane.state;
     warp_.StoreGlobal(reinterpret_cast<Quarter*>(&state.registers.r) + lane.index,
                       warp_.template Load<Quarter>(lane.registers()));
+    ForWordsOnChip(lane, [&](uint64_t* word, uint32_t address) {
+      warp_.StoreWordIf(1, 0, reinterpret_cast<uint8_t*>(word), warp_.template Load<uint64_t>(address));
+    });
     if (lane.index != 0) return;
     state.item_addresses = {lane.item_address, lane.ma, lane.mx};
     state.turn = turn;
     state.line = lane.line1;
-    state.rounding_mode = lane.f.mode;
+    state.rounding_mode = lane.f.mode();
   }
 
   RXHASH_HOST_DEVICE static const Quarter* FindItem(const Lane& lane, uint32_t address, uint32_t turns_ahead) {
@@ -140,10 +140,33 @@ class Machine {
     return read(first) ^ read(first + 1);
   }
 
+  RXHASH_HOST_DEVICE uint64_t LoadWord(const Lane& lane, uint32_t line, uint32_t index) const {
+    const uint32_t offset = line + 8 * index;
+    if (kOnChip && IsSpread(line)) return warp_.template Load<uint64_t>(lane.scratchpad.on_chip + offset);
+    return warp_.LoadGlobal(lane.WordAt(offset));
+  }
+
+  // Calls action(word in device memory, its address on chip) for the lane's share of the spread part.
+  template <typename Action>
+  RXHASH_HOST_DEVICE void ForWordsOnChip(const Lane& lane, Action action) {
+    if (!kOnChip) return;
+    const uint32_t end = std::min(params_.l3_size, uint32_t{kSpreadSize});
+    for (uint32_t offset = 8 * lane.index; offset < end; offset += 8 * kTeamSize) {
+      action(lane.WordAt(offset), lane.scratchpad.on_chip + offset);
+    }
+  }
+
+  RXHASH_HOST_DEVICE void StoreQuarter(const Lane& lane, uint32_t line, const Quarter& value) {
+    const uint32_t offset = line + lane.index * sizeof(Quarter);
+    if (kOnChip && IsSpread(line)) return warp_.Store(lane.scratchpad.on_chip + offset, value);
+    warp_.StoreGlobal(reinterpret_cast<Quarter*>(lane.WordAt(offset)), value);
+    if (IsSpread(line)) warp_.StoreGlobal(reinterpret_cast<Quarter*>(lane.WordAt(offset + 8)), {value.high, 0});
+  }
+
   RXHASH_HOST_DEVICE void MixItem(Lane& lane) {
     const Quarter mixed = warp_.template Load<Quarter>(lane.registers()) ^ lane.item;
     warp_.Store(lane.registers(), mixed);
-    if (lane.line1 != kNoLine) warp_.StoreGlobal(lane.QuarterAt(lane.line1), mixed);
+    if (lane.line1 != kNoLine) StoreQuarter(lane, lane.line1, mixed);
   }
 
   RXHASH_HOST_DEVICE void ChooseLines(Lane& lane, bool first_iteration) {
@@ -155,17 +178,15 @@ class Machine {
   // Also asks for this iteration's item, which has the whole body's time to arrive.
   RXHASH_HOST_DEVICE void LoadLines(Lane& lane, uint32_t item_turns_ahead) {
     const Quarter* item = FindItem(lane, lane.ma, item_turns_ahead);
-    const auto* floats = reinterpret_cast<const uint64_t*>(lane.scratchpad + lane.line1) + lane.index;
-    const Quarter integers = warp_.LoadGlobal(lane.QuarterAt(lane.line0));
-    const uint64_t f = warp_.LoadGlobal(floats);
-    const uint64_t e = warp_.LoadGlobal(floats + kTeamSize);
+    const Quarter integers = {LoadWord(lane, lane.line0, 2 * lane.index),
+                              LoadWord(lane, lane.line0, 2 * lane.index + 1)};
+    const uint64_t f = LoadWord(lane, lane.line1, lane.index);
+    const uint64_t e = LoadWord(lane, lane.line1, kTeamSize + lane.index);
     if (item_turns_ahead != 0) lane.item = warp_.LoadGlobal(item);
     warp_.Store(lane.registers(), warp_.template Load<Quarter>(lane.registers()) ^ integers);
-    lane.f.value = ToGroupF(f);
-    lane.e.value = ToGroupE(e, lane.e_mask);
-    lane.f.position = lane.f.stop = lane.f_stream.begin;
-    lane.e.position = lane.e.stop = lane.e_stream.begin;
-    Resume(lane, lane.rows.begin, 0);
+    lane.f.StartIteration(ToGroupF(f));
+    lane.e.StartIteration(ToGroupE(e, lane.e_mask));
+    Resume(lane, lane.first_row, 0);
   }
 
   // Runs on from the row at `address`, leaving out the instructions before `first`.
@@ -204,13 +225,14 @@ class Machine {
 
   template <bool kOddRow>
   RXHASH_HOST_DEVICE void Step() {
-    warp_.Each([&](Lane& lane) { lane.integers.Read(warp_, lane.index, lane.image, lane.scratchpad); });
-    warp_.Each([&](Lane& lane) { lane.integers.template Write<kOddRow>(warp_, lane.image, lane.scratchpad); });
+    warp_.Each(
+        [&](Lane& lane) { lane.integers.template Read<kOnChip>(warp_, lane.index, lane.image, lane.scratchpad); });
+    warp_.Each([&](Lane& lane) { lane.integers.template Write<kOnChip, kOddRow>(warp_, lane.image, lane.scratchpad); });
     warp_.EachUnordered([&](Lane& lane) { lane.integers.ReadLimit(warp_, lane.image); });
   }
 
   RXHASH_HOST_DEVICE static bool HasBranched(const Lane& lane) {
-    return lane.present() & (lane.integers.limit != kNoBranch);
+    return (lane.integers.seat < kTeamSize) & (lane.integers.limit != kNoBranch);
   }
 
   RXHASH_HOST_DEVICE static const Route& TakenRoute(const Lane& lane) {
@@ -222,42 +244,37 @@ class Machine {
     return HasBranched(lane) && lane.integers.row >= lane.image + TakenRoute(lane).drain_end;
   }
 
-  // Calls action(unit, begin, end) for those of the lane's streams that have a part in the taken loop.
+  // Calls action(unit, span) for those of the lane's streams that have a part in the taken loop.
   template <typename Action>
   RXHASH_HOST_DEVICE static void ForLoopFloats(Lane& lane, Action action) {
     const Route::Span f = TakenRoute(lane).floats[lane.index];
     const Route::Span e = TakenRoute(lane).floats[kTeamSize + lane.index];
-    if (f.begin != f.end) action(lane.f, lane.image + f.begin, lane.image + f.end);
-    if (e.begin != e.end) action(lane.e, lane.image + e.begin, lane.image + e.end);
+    if (f.begin != f.end) action(lane.f, f);
+    if (e.begin != e.end) action(lane.e, e);
   }
 
   // Lets the streams run to their end, or to the end of a loop that is about to repeat.
   RXHASH_HOST_DEVICE void ReleaseFloats(Lane& lane, bool to_end) {
     if (to_end) {
-      lane.f.RunTo(warp_, lane.f_stream.end);
-      lane.e.RunTo(warp_, lane.e_stream.end);
+      lane.f.ReleaseAll();
+      lane.e.ReleaseAll();
     } else if (IsJumping(lane)) {
-      ForLoopFloats(lane, [&](FloatUnit& unit, uint32_t /*begin*/, uint32_t end) { unit.RunTo(warp_, end); });
+      ForLoopFloats(lane, [](auto& unit, Route::Span loop) { unit.Release(loop.end); });
     }
   }
 
   RXHASH_HOST_DEVICE void RunFloats() {
-    while (warp_.Any([](const Lane& lane) { return !(lane.f.finished() && lane.e.finished()); })) {
-      warp_.Each([&](Lane& lane) {
-        RXHASH_UNROLL
-        for (int i = 0; i < kFastStepsPerSlow; ++i) {
-          lane.f.AddStep(warp_, lane.image);
-          lane.e.MultiplyStep(warp_, lane.image);
-        }
-        lane.f.SlowStep(warp_, lane.image, params_.v2, nullptr);
-        lane.e.SlowStep(warp_, lane.image, params_.v2, &lane.e_mask);
-      });
+    while (warp_.Any([](const Lane& lane) { return !lane.f.finished(); })) {
+      warp_.EachUnordered([&](Lane& lane) { lane.f.RunRound(warp_, lane.image, params_.v2); });
+    }
+    while (warp_.Any([](const Lane& lane) { return !lane.e.finished(); })) {
+      warp_.Each([&](Lane& lane) { lane.e.RunRound(warp_, lane.image, params_.v2, lane.e_mask); });
     }
   }
 
   RXHASH_HOST_DEVICE void Jump(Lane& lane) {
     const Route& route = TakenRoute(lane);
-    ForLoopFloats(lane, [](FloatUnit& unit, uint32_t begin, uint32_t /*end*/) { unit.position = unit.stop = begin; });
+    ForLoopFloats(lane, [](auto& unit, Route::Span loop) { unit.Rewind(loop.begin); });
     if (lane.index == 0) warp_.Store(lane.image + kTakenSlot * kSlotSize, uint32_t{kNoBranch});
     Resume(lane, lane.image + route.restart, route.target);
   }
@@ -265,26 +282,26 @@ class Machine {
   RXHASH_HOST_DEVICE void MixFloats() {
     if (!params_.v2) {
       return warp_.Each([](Lane& lane) {
-        lane.f.value = Reinterpret<Pair>(Reinterpret<Quarter>(lane.f.value) ^ Reinterpret<Quarter>(lane.e.value));
+        lane.mixed_floats = Reinterpret<Quarter>(lane.f.value()) ^ Reinterpret<Quarter>(lane.e.value());
       });
     }
     // Each f needs all four e as round keys. They meet in the temps, which are free by now.
     const auto key_address = [](const Lane& lane, uint32_t i) { return lane.image + (kTempSlot + 2 * i) * kSlotSize; };
-    EachPresent([&](Lane& lane) { warp_.Store(key_address(lane, lane.index), lane.e.value); });
+    EachPresent([&](Lane& lane) { warp_.Store(key_address(lane, lane.index), lane.e.value()); });
     EachPresent([&](Lane& lane) {
       const bool decrypt = randomx::HashDecrypts(lane.index);
-      auto block = Reinterpret<crypto::AesBlock>(lane.f.value);
+      auto block = Reinterpret<crypto::AesBlock>(lane.f.value());
       for (uint32_t i = 0; i < kTeamSize; ++i) {
         const auto key = warp_.template Load<crypto::AesBlock>(key_address(lane, i));
         block = crypto::AesRound(block, key, warp_.aes_table(decrypt), decrypt);
       }
-      lane.f.value = Reinterpret<Pair>(block);
+      lane.mixed_floats = Reinterpret<Quarter>(block);
     });
   }
 
   RXHASH_HOST_DEVICE void EndIteration(Lane& lane, bool last) {
-    const auto f = Reinterpret<Quarter>(lane.f.value);
-    warp_.StoreGlobal(lane.QuarterAt(lane.line0), f);
+    const Quarter& f = lane.mixed_floats;
+    StoreQuarter(lane, lane.line0, f);
     if (lane.line1 == lane.line0) lane.line1 = kNoLine;
     const auto bits = static_cast<uint32_t>(AddressBits(lane, 2));
     lane.item_address = lane.ma;
@@ -293,7 +310,7 @@ class Machine {
     if (!last) return;
     randomx::RegisterFile& file = lane.state->registers;
     warp_.StoreGlobal(reinterpret_cast<Quarter*>(&file.f[lane.index]), f);
-    warp_.StoreGlobal(reinterpret_cast<Quarter*>(&file.e[lane.index]), Reinterpret<Quarter>(lane.e.value));
+    warp_.StoreGlobal(reinterpret_cast<Quarter*>(&file.e[lane.index]), Reinterpret<Quarter>(lane.e.value()));
   }
 
   const randomx::VmParams& params_;

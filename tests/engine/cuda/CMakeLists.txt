@@ -1,3 +1,8 @@
-rxhash_test(cuda_test SOURCES machine_test.cc plan_test.cc $<$<BOOL:${RXHASH_HAS_CUDA}>:gpu_test.cc>
-            LIBRARIES rxhash_cpu rxhash_cuda)
-target_compile_options(cuda_test PRIVATE -O2 -frounding-math)
+set(sources arithmetic_test.cc machine_test.cc plan_test.cc)
+if(RXHASH_HAS_CUDA)
+  list(APPEND sources arithmetic_kernel.cu gpu_test.cc)
+endif()
+
+rxhash_test(cuda_test SOURCES ${sources} LIBRARIES rxhash_cpu rxhash_cuda)
+target_compile_options(cuda_test PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O2;-frounding-math>")
+target_compile_definitions(cuda_test PRIVATE RXHASH_HAS_CUDA=$<BOOL:${RXHASH_HAS_CUDA}>)

@@ -114,10 +114,19 @@ TEST_F(Gpu, RunsCraftedAndRandomProgramsAsTheInterpreterDoes) {
     for (uint64_t seed = 0; seed < 50; ++seed) named.push_back(test::RandomProgram(seed));
     std::vector<randomx::ProgramBytes> programs(named.size());
     std::ranges::transform(named, programs.begin(), &test::NamedProgram::bytes);
-    std::vector<WorkResult> results(programs.size());
-    ASSERT_EQ(worker->RunPrograms(params, programs, results), absl::OkStatus());
-    for (size_t i = 0; i < programs.size(); ++i) {
-      EXPECT_EQ(results[i].hash, ExpectedProgramHash(params, programs[i])) << name << " " << named[i].name;
+    std::vector<Hash256> expected;
+    expected.reserve(programs.size());
+    for (const auto& program : programs) expected.push_back(ExpectedProgramHash(params, program));
+    // The smaller batches run on chip.
+    for (const size_t batch : {programs.size(), size_t{16}}) {
+      std::vector<WorkResult> results(programs.size());
+      for (size_t i = 0; i < programs.size(); i += batch) {
+        const size_t count = std::min(batch, programs.size() - i);
+        ASSERT_EQ(worker->RunPrograms(params, {&programs[i], count}, {&results[i], count}), absl::OkStatus());
+      }
+      for (size_t i = 0; i < programs.size(); ++i) {
+        EXPECT_EQ(results[i].hash, expected[i]) << name << " " << named[i].name << " in a batch of " << batch;
+      }
     }
   }
 }
@@ -134,18 +143,23 @@ TEST_F(Gpu, HashesBatchesOfAnySize) {
   const auto worker = gpus[0]->NewWorker().value();
   const auto key =
       gpus[0]->LoadKey(CacheOf("a"), gpus[0]->info().fast.available ? Mode::kFast : Mode::kLight, {}).value();
-  for (const size_t count : {0, 1, 31, 33, 4100, 9000}) {
+  for (const size_t count : {0, 1, 31, 33, 1024, 1584, 1585, 4100, 9000}) {
     ExpectRight(HashAll(*worker, Brief("rx/0"), {key.get()}, count), Brief("rx/0"), {"a"});
   }
 }
 
 TEST_F(Gpu, GivesTheSameHashesAtEverySliceAndShape) {
   for (const auto& [slice, warps] : {std::pair{1U, 1U}, {7U, 5U}, {200U, 12U}, {5000U, 99U}}) {
-    const auto gpus =
-        OpenGpus({.gpus = {0}, .scratchpad_count = 1200, .warps_per_multiprocessor = warps, .slice_iterations = slice})
-            .value();
-    const auto key = gpus[0]->LoadKey(CacheOf("a"), Mode::kFast, {}).value();
-    ExpectRight(HashAll(*gpus[0]->NewWorker().value(), Brief("rx/2"), {key.get()}, 1200), Brief("rx/2"), {"a"});
+    for (const bool one_shape : {false, true}) {
+      const auto gpus = OpenGpus({.gpus = {0},
+                                  .scratchpad_count = 1200,
+                                  .warps_per_multiprocessor = warps,
+                                  .slice_iterations = slice,
+                                  .one_shape = one_shape})
+                            .value();
+      const auto key = gpus[0]->LoadKey(CacheOf("a"), Mode::kFast, {}).value();
+      ExpectRight(HashAll(*gpus[0]->NewWorker().value(), Brief("rx/2"), {key.get()}, 1200), Brief("rx/2"), {"a"});
+    }
   }
 }
 

@@ -14,8 +14,11 @@ namespace rxhash::cuda::vm {
 // It takes every liberty that a GPU may: lanes run in a changing order, and a load lands at once or at the last moment.
 class HostWarp {
  public:
+  static constexpr uint32_t kTeamBytes = kMaxImageSize + kSpreadSize;
+
   HostWarp(const randomx::VmParams& params, uint32_t team_count)
-      : lanes(team_count * kTeamSize), shared(team_count * kMaxImageSize + sizeof(SignalTable)) {
+      : lanes(team_count * kTeamSize),
+        shared((team_count * kTeamBytes / kSignalTableAlignment + 1) * kSignalTableAlignment + sizeof(SignalTable)) {
     Store(signal_table(), MakeSignalTable(params));
   }
 
@@ -71,7 +74,8 @@ class HostWarp {
     return LoadBytes<T>(from);
   }
   static void StoreGlobal(Quarter* to, const Quarter& value) { StoreBytes(to, value); }
-  static void StoreGlobalIf(bool wanted, uint8_t* to, uint64_t value) {
+  static void StoreWordIf(bool wanted, uint32_t offset, uint8_t* to, uint64_t value) {
+    if (wanted && IsSpread(offset)) std::fill_n(to, kSectorSize, 0xba);
     if (wanted) StoreBytes(to, value);
   }
 

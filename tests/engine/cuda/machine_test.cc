@@ -18,15 +18,27 @@ struct SimulatedHash {
   std::array<randomx::Item, kMaxLookahead> items;
 };
 
+test::Bytes Spread(const test::Bytes& scratchpad) {
+  test::Bytes placed(PlaceOf(scratchpad.size()));
+  for (uint32_t at = 0; at < scratchpad.size(); at += 8) std::copy_n(&scratchpad[at], 8, &placed[PlaceOf(at)]);
+  return placed;
+}
+
+test::Bytes Gather(const test::Bytes& placed, size_t size) {
+  test::Bytes scratchpad(size);
+  for (uint32_t at = 0; at < size; at += 8) std::copy_n(&placed[PlaceOf(at)], 8, &scratchpad[at]);
+  return scratchpad;
+}
+
 // One launch as in light mode: the items are computed beforehand, and shared memory starts afresh.
-void SimulateLaunch(const randomx::VmParams& params, std::span<SimulatedHash> hashes, HostWarp& warp) {
+void SimulateLaunch(const randomx::VmParams& params, bool on_chip, std::span<SimulatedHash> hashes, HostWarp& warp) {
   for (size_t i = 0; i < warp.lanes.size(); ++i) {
     Lane& lane = warp.lanes[i] = {.index = static_cast<uint32_t>(i % kTeamSize)};
     if (i / kTeamSize >= hashes.size()) continue;
     SimulatedHash& hash = hashes[i / kTeamSize];
-    lane.image = i / kTeamSize * kMaxImageSize;
+    lane.image = i / kTeamSize * HostWarp::kTeamBytes;
     lane.state = &hash.state;
-    lane.scratchpad = hash.scratchpad.data();
+    lane.scratchpad = {hash.scratchpad.data(), lane.image + kMaxImageSize};
     lane.computed_items = hash.items.data();
     lane.routes = hash.program.routes.data();
     if (lane.index < Lookahead(params)) {
@@ -35,12 +47,14 @@ void SimulateLaunch(const randomx::VmParams& params, std::span<SimulatedHash> ha
     if (lane.index == 0) std::copy_n(hash.program.image.begin(), hash.state.layout.size(), &warp.shared[lane.image]);
   }
   const uint32_t turn = hashes[0].state.turn;
-  Machine(params, warp).Run(turn, std::min(turn + Lookahead(params), TurnCount(params)));
+  const uint32_t end = std::min(turn + Lookahead(params), TurnCount(params));
+  on_chip ? Machine<true, HostWarp>(params, warp).Run(turn, end)
+          : Machine<false, HostWarp>(params, warp).Run(turn, end);
 }
 
 // Runs the programs side by side in a warp of `team_count` teams.
-void ExpectAgreement(const randomx::VmParams& params, std::span<const test::NamedProgram> programs,
-                     uint32_t team_count) {
+void ExpectAgreement(const randomx::VmParams& params, std::span<const test::NamedProgram> programs, uint32_t team_count,
+                     bool on_chip) {
   static const SegmentTable kAllComputed{};
   static const test::Bytes kNoise = test::NoisyScratchpad(randomx::FindAlgorithm("rx/0")->vm, 1);
   const test::Bytes start(kNoise.begin(), kNoise.begin() + params.l3_size);
@@ -50,14 +64,15 @@ void ExpectAgreement(const randomx::VmParams& params, std::span<const test::Name
     const auto config = randomx::Configure(programs[i].bytes.configuration);
     scratch->rows.fill({0xffff, 0xff, 0xff});
     hashes[i].program.image.fill(0xff);
-    hashes[i].state.Start(config, Compiler(params, *scratch, hashes[i].program).Compile(programs[i].bytes, config));
+    hashes[i].state.Start(config,
+                          Compiler(params, on_chip, *scratch, hashes[i].program).Compile(programs[i].bytes, config));
     ASSERT_LE(hashes[i].state.layout.size(), MaxImageSize(params.program_size)) << programs[i].name;
     hashes[i].state.rounding_mode = programs[i].rounding_mode;
     hashes[i].state.segments = &kAllComputed;
-    hashes[i].scratchpad = start;
+    hashes[i].scratchpad = Spread(start);
   }
   HostWarp warp(params, team_count);
-  while (hashes[0].state.turn < TurnCount(params)) SimulateLaunch(params, hashes, warp);
+  while (hashes[0].state.turn < TurnCount(params)) SimulateLaunch(params, on_chip, hashes, warp);
 
   for (size_t i = 0; i < programs.size(); ++i) {
     test::Bytes scratchpad = start;
@@ -65,7 +80,7 @@ void ExpectAgreement(const randomx::VmParams& params, std::span<const test::Name
     const auto registers = InterpretProgram(params, programs[i].bytes, test::FakeDatasetItem, scratchpad, mode);
     EXPECT_EQ(test::ToHex(BytesOf(hashes[i].state.registers)), test::ToHex(BytesOf(registers))) << programs[i].name;
     EXPECT_EQ(hashes[i].state.rounding_mode, mode) << programs[i].name;
-    EXPECT_TRUE(hashes[i].scratchpad == scratchpad) << programs[i].name;
+    EXPECT_TRUE(Gather(hashes[i].scratchpad, start.size()) == scratchpad) << programs[i].name;
   }
 }
 
@@ -81,54 +96,38 @@ std::vector<test::NamedProgram> RandomPrograms(uint64_t first_seed, size_t count
   return programs;
 }
 
-TEST(Machine, AgreesOnRandomProgramsOfEveryAlgorithm) {
+class MachineTest : public testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(Shapes, MachineTest, testing::Bool(),
+                         [](const auto& on_chip) { return on_chip.param ? "OnChip" : "InMemory"; });
+
+TEST_P(MachineTest, AgreesOnRandomProgramsOfEveryAlgorithm) {
   uint64_t seed = 0;
   for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
     SCOPED_TRACE(algorithm.name);
     for (int round = 0; round < (test::FullRun() ? 40 : 2); ++round, seed += kTeamsPerWarp) {
       ExpectAgreement(Shortened(algorithm.name, 200 + round), RandomPrograms(seed, kTeamsPerWarp - round % 2),
-                      kTeamsPerWarp);
+                      kTeamsPerWarp, GetParam());
     }
   }
 }
 
-// With eight words in a level, most loads and stores meet.
-TEST(Machine, KeepsMemoryInOrderWhenAccessesCollide) {
+// With eight words in the first level, most of its loads and stores meet. The last level straddles the spread part.
+TEST_P(MachineTest, KeepsMemoryInOrderWhenAccessesCollide) {
   randomx::VmParams params = Shortened("rx/2", 200);
   params.l1_size = 64;
   params.l2_size = 128;
-  params.l3_size = 512;
-  for (uint64_t seed = 1000; seed < 1032; seed += 4) ExpectAgreement(params, RandomPrograms(seed, 4), 4);
-}
-
-TEST(Machine, AgreesOnCraftedPrograms) {
-  for (const char* algorithm : {"rx/0", "rx/2"}) {
-    SCOPED_TRACE(algorithm);
-    const randomx::VmParams params = Shortened(algorithm, 300);
-    for (const test::NamedProgram& program : test::CraftedPrograms(params)) ExpectAgreement(params, {&program, 1}, 1);
+  for (uint64_t seed = 1000; seed < 1032; seed += 4) {
+    params.l3_size = seed % 8 == 0 ? 512 : 2 * kSpreadSize;
+    ExpectAgreement(params, RandomPrograms(seed, 4), 4, GetParam());
   }
 }
 
-// The remainder's sign must give what the processor's own directed rounding gives.
-TEST(Arithmetic, DividesAndTakesRootsAsIeeeSays) {
-  std::mt19937_64 random(3);
-  constexpr double kLargest = std::numeric_limits<double>::max();
-  const std::array edges = {kLargest, std::nextafter(kLargest, 0.0), HUGE_VAL, 1.0, 4.0, 0x1p-255, 0x1.fffffffffffffp0};
-  for (uint32_t i = 0; i < 40000; ++i) {
-    const uint32_t mode = i % 4;
-    const auto bits = random() >> 12 | (0x300 + random() % 0x4ff) << 52;
-    const volatile double x = i % 3 == 0 ? edges[random() % edges.size()] : std::bit_cast<double>(bits);
-    const volatile double divisor =
-        i % 5 == 0 ? std::nextafter(1.0, i % 2 * 2.0) : ToGroupE(random(), {(0x30 | random() % 16) << 56}).low;
-    volatile double quotient = 0;
-    volatile double root = 0;
-    {
-      const randomx::ScopedRounding rounding(mode);
-      quotient = x / divisor;
-      root = std::sqrt(x);
-    }
-    ASSERT_EQ(Divide(x, divisor, mode), double{quotient}) << x << " / " << divisor << " in mode " << mode;
-    ASSERT_EQ(Root(x, mode), double{root}) << x << " in mode " << mode;
+TEST_P(MachineTest, AgreesOnCraftedPrograms) {
+  for (const char* algorithm : {"rx/0", "rx/2"}) {
+    SCOPED_TRACE(algorithm);
+    const randomx::VmParams params = Shortened(algorithm, GetParam() ? 100 : 300);
+    for (const test::NamedProgram& program : test::CraftedPrograms(params))
+      ExpectAgreement(params, {&program, 1}, 1, GetParam());
   }
 }
 

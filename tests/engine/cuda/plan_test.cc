@@ -4,6 +4,7 @@
 
 #include "engine/cuda/memory_plan.h"
 #include "engine/cuda/tuning.h"
+#include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda {
 namespace {
@@ -99,6 +100,24 @@ TEST(Tuning, ShapesFitTheCardAndHoldAnyImage) {
       for (const uint32_t count : {1U, 31U, 1024U, 4100U, 40000U}) {
         const ExecuteShape shape = ShapeFor(full, count, false);
         EXPECT_GE(shape.resident_hashes(), std::min(count, full.resident_hashes()));
+      }
+    }
+  }
+}
+
+TEST(Tuning, SmallBatchesRunOnChipWhereAllTheirScratchpadsFit) {
+  for (const Card& card : {Card{75, 30, 64 << 10}, Card{86, 82, 99 << 10}, Card{90, 132, 227 << 10}}) {
+    for (const char* name : {"rx/0", "rx/2"}) {
+      const randomx::VmParams& params = randomx::FindAlgorithm(name)->vm;
+      const ExecuteShape full = FullShape(card, TuningFor(card), params);
+      EXPECT_TRUE(OnChipShape(card, full, params, card.architecture == 90 ? 1024 : 1));
+      for (uint32_t count = 1; count < 3000; count += 7) {
+        const std::optional<ExecuteShape> shape = OnChipShape(card, full, params, count);
+        if (!shape) continue;
+        EXPECT_LE(SharedBytes(params, *shape), card.shared_bytes);
+        EXPECT_GE(shape->resident_hashes(), count);
+        EXPECT_GE(shape->share_bytes, shape->group_size * vm::kSpreadSize);
+        EXPECT_GE(shape->share_bytes, vm::kSpreadSize + vm::MaxImageSize(params.program_size));
       }
     }
   }
