@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "engine/cuda/ceil_div.h"
 
 namespace rxhash::cuda {
 namespace {
@@ -52,11 +53,18 @@ class Planner {
     return (input_.budget_bytes - std::min(input_.budget_bytes, key_bytes)) / input_.bytes_per_hash;
   }
 
+  // A count that is a little too large is lowered, so that a setting outlives a change in a scratchpad's size.
+  size_t AskedCount(const Split& split) const {
+    const size_t room = Room(DeviceBytes(split));
+    return options_.scratchpad_count <= room + CeilDiv(room, 20) ? std::min(options_.scratchpad_count, room)
+                                                                 : options_.scratchpad_count;
+  }
+
   // The rate grows with the hashes in flight until the card is full.
   double Speed(const Split& split) const {
     size_t in_flight = std::min(Room(LeastKeyBytes(split)), input_.wave_size);
     if (options_.scratchpad_count != 0) {
-      in_flight = Room(DeviceBytes(split)) >= options_.scratchpad_count ? options_.scratchpad_count : 0;
+      in_flight = Room(DeviceBytes(split)) >= AskedCount(split) ? AskedCount(split) : 0;
     }
     return static_cast<double>(in_flight) * (split.computes() ? kLightModeSpeed : 1.0);
   }
@@ -85,7 +93,7 @@ class Planner {
 
   absl::StatusOr<MemoryPlan> Fit(std::optional<Split> fast, std::string reason) const {
     const Split split = fast.value_or(kLight);
-    const size_t count = options_.scratchpad_count != 0 ? options_.scratchpad_count : DefaultScratchpadCount(split);
+    const size_t count = options_.scratchpad_count != 0 ? AskedCount(split) : DefaultScratchpadCount(split);
     if (count == 0 || count > Room(DeviceBytes(split))) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "a GPU memory budget of ", Mebibytes(input_.budget_bytes), " has room for ", Room(DeviceBytes(split)),

@@ -60,6 +60,14 @@ TEST(MemoryPlan, RefusesWhatWasAskedForAndCannotFit) {
   EXPECT_EQ(PlanMemory(Hopper(8), {.scratchpad_count = 3500})->fast, std::nullopt);
 }
 
+TEST(MemoryPlan, LowersAPoolThatJustMissesAndKeepsItsDataset) {
+  const Split whole = *PlanMemory(Hopper(8), {})->fast;
+  const size_t room = (8 * kGiB - DeviceBytes(whole)) / Hopper(8).bytes_per_hash;
+  const MemoryPlan plan = PlanMemory(Hopper(8), {.scratchpad_count = room + room / 25}).value();
+  EXPECT_EQ(plan.fast, whole);
+  EXPECT_EQ(plan.scratchpad_count, room);
+}
+
 TEST(MemoryPlan, PartitionsUnaskedOnlyOverFastLinksAndWhenMemoryIsShort) {
   EXPECT_TRUE(PlanMemory(Hopper(8, 2, Link::kFast), {})->fast->shared());
   EXPECT_FALSE(PlanMemory(Hopper(8, 2, Link::kPcie), {})->fast->shared());
