@@ -1,6 +1,7 @@
 #include "engine/cuda/item_compiler.h"
 
 #include <cuda.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -26,7 +27,10 @@ absl::Status CallDriver(const char* name, Arguments... arguments) {
 absl::Status LoadPtx(std::string ptx, Library& library) {
   CUlinkState link = nullptr;
   RXHASH_GPU_TRY(RXHASH_DRIVER(cuLinkCreate, 0U, nullptr, nullptr, &link));
-  const absl::Cleanup destroy = [&] { RXHASH_DRIVER(cuLinkDestroy, link).IgnoreError(); };
+  const absl::Cleanup destroy = [&] {
+    RXHASH_DRIVER(cuLinkDestroy, link).IgnoreError();
+    malloc_trim(0);  // Or each thread that has compiled would keep the compiler's heap.
+  };
   RXHASH_GPU_TRY(
       RXHASH_DRIVER(cuLinkAddData, link, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, "items", 0U, nullptr, nullptr));
   void* cubin = nullptr;

@@ -15,6 +15,11 @@ constexpr size_t kHostPool = 0;
 constexpr KeyCost kCacheCost = {.host_bytes = randomx::kCacheSize, .build_seconds = 1.0};
 constexpr double kLongUnusedSeconds = 10.0;
 
+// A driver may come on top of the host's budget by this part of it. Beyond that it takes the place of caches, but never
+// of pinned keys or of the two that are live at a key change.
+constexpr size_t kExcessDivisor = 10;
+constexpr size_t kLiveKeyCount = 2;
+
 // A slot's place in line. The less needed start further back, and so get to the front in time.
 Time Due(const Slot& slot) {
   const Need want = slot.want();
@@ -258,6 +263,19 @@ bool KeyTable::Reclaim(size_t pool, const Slot& slot, size_t bytes, Time now) {
   return true;
 }
 
+// How much of the host's budget a new cache leaves free for a GPU's driver, whose memory is no part of any key.
+size_t KeyTable::DriverRoom() const {
+  const size_t budget = pools_[kHostPool].budget;
+  size_t driver = 0;
+  for (const DeviceInfo* device : devices_) driver = std::max(driver, device->driver_bytes);
+  if (driver <= budget / kExcessDivisor) return 0;
+  size_t promised = kLiveKeyCount * kCacheCost.host_bytes;
+  for (const auto& [id, entry] : entries_) {
+    for (const Slot& slot : entry.slots) promised += slot.pinned ? slot.cost.host_bytes : 0;
+  }
+  return std::min(driver - budget / kExcessDivisor, budget - std::min(budget, promised));
+}
+
 // Whether the slot's memory is free now. If not, starts to free it where that is allowed.
 bool KeyTable::FindMemory(Slot& slot, Time now) {
   bool free_now = true;
@@ -266,13 +284,14 @@ bool KeyTable::FindMemory(Slot& slot, Time now) {
     Pool& pool = pools_[index];
     const size_t bytes = BytesIn(index, slot);
     if (bytes == 0) continue;
-    if (pool.has_waiter || !Reclaim(index, slot, bytes, now)) {
+    const size_t room = bytes + (slot.device == nullptr ? DriverRoom() : 0);
+    if (pool.has_waiter || !Reclaim(index, slot, room, now)) {
       coming = false;
       pool.has_waiter |= slot.required();
       continue;
     }
     pool.spare -= bytes;
-    free_now &= pool.used + bytes <= pool.budget;
+    free_now &= pool.used + room <= pool.budget;
   }
   if (std::exchange(slot.short_of_memory, !coming) == coming) changes_.insert(slot.entry->id);
   return coming && free_now;

@@ -140,6 +140,7 @@ class KeyTable {
   void Sweep(Entry& entry, Time now, Plan& plan);
   std::vector<Slot*> Line();
   bool HasBuilder(const Slot& slot) const;
+  size_t DriverRoom() const;
   bool FindMemory(Slot& slot, Time now);
   bool Reclaim(size_t pool, const Slot& slot, size_t bytes, Time now);
   std::vector<Slot*> Victims(size_t pool, const Slot& slot, Time now);

@@ -71,6 +71,16 @@ TEST_F(KeyStoreTest, EvictsTheLeastRecentlyUsedKey) {
   EXPECT_EQ(caches.live.peak, 3);
 }
 
+TEST_F(KeyStoreTest, ADriverTakesThePlaceOfCachesInASmallBudget) {
+  gpu.info.driver_bytes = randomx::kCacheSize;
+  // Budgets in caches, and the keys that they hold.
+  for (const auto& [budget, held] : {std::pair(1, 1), {2, 2}, {3, 2}, {9, 8}, {10, 10}}) {
+    Open(budget * randomx::kCacheSize);
+    for (int key = 0; key < 12; ++key) Use(std::to_string(key));
+    EXPECT_EQ(Listed().size(), held) << budget;
+  }
+}
+
 TEST_F(KeyStoreTest, StrangersEvictEachOtherBeforeADatasetThatIsInUse) {
   Open(randomx::kDatasetSize + 2 * randomx::kCacheSize);
   Use("pool", kCpuFast);

@@ -102,6 +102,16 @@ TEST_F(KeyTrafficTest, PinsThatFillTheBudgetRefuseOtherKeysUntilOneIsReleased) {
   EXPECT_THAT(Keys(), ElementsAre("other"));
 }
 
+TEST_F(KeyTrafficTest, ADriverTakesNoRoomFromPinnedKeys) {
+  options.host_memory_bytes = 4 * randomx::kCacheSize;
+  gpu.info.driver_bytes = 2 * randomx::kCacheSize;
+  Start({&cpu, &gpu});
+  for (const char* key : {"a", "b", "c", "d"}) {
+    EXPECT_EQ(Prepare({.id = Id(key), .device = DeviceKind::kCpu, .pin = true}), absl::OkStatus()) << key;
+  }
+  EXPECT_THAT(Keys(), ElementsAre("a", "b", "c", "d"));
+}
+
 TEST_F(KeyTrafficTest, AFailedAllocationIsRetryableAndSparesOtherKeys) {
   Start({&cpu});
   ASSERT_EQ(Prepare({.id = Id("good"), .pin = true}), absl::OkStatus());
