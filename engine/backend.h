@@ -89,6 +89,7 @@ struct Batch {
   const randomx::Algorithm* algorithm = nullptr;
   std::span<const WorkItem> items;
   StopCheck should_stop;
+  bool gives_way = false;  // Whether a CPU worker offers its core to waiting threads after each program.
 };
 
 // Owns scratchpads and runs one batch at a time. Not thread-safe. Must not outlive its back end.

@@ -1,5 +1,7 @@
 #include "engine/cpu/workers.h"
 
+#include <thread>
+
 #include "engine/cpu/jit_machine.h"
 #include "engine/randomx/interpreter.h"
 
@@ -69,7 +71,7 @@ class JitWorker : public Worker {
         results[begun - finished.size() + lane] = Judge(*batch.algorithm, finished[lane], hash);
       }
       if (next.empty()) return absl::OkStatus();
-      if (absl::Status status = RunPrograms(params, next.size(), KeyOf(next[0])); !status.ok()) return status;
+      if (absl::Status status = RunPrograms(batch, next.size(), KeyOf(next[0])); !status.ok()) return status;
       begun += next.size();
       finished = next;
     }
@@ -99,7 +101,8 @@ class JitWorker : public Worker {
     }
   }
 
-  absl::Status RunPrograms(const randomx::VmParams& params, size_t lanes, const CpuKey& key) {
+  absl::Status RunPrograms(const Batch& batch, size_t lanes, const CpuKey& key) {
+    const randomx::VmParams& params = batch.algorithm->vm;
     for (uint32_t i = 0; i < params.program_count; ++i) {
       for (size_t lane = 0; lane < lanes; ++lane) {
         if (i > 0) StoreBytes(&seeds_[lane], crypto::Blake2b512(BytesOf(machine_.state(lane).registers)));
@@ -107,6 +110,7 @@ class JitWorker : public Worker {
       }
       if (absl::Status status = machine_.Run(params, std::span(programs_).first(lanes), key); !status.ok())
         return status;
+      if (batch.gives_way) std::this_thread::yield();
     }
     return absl::OkStatus();
   }

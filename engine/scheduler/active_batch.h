@@ -24,6 +24,7 @@ struct ActiveBatch {
   size_t hash_count = 0;
   std::vector<Piece> pieces;  // Each key's side by side.
   Time expected_end{};
+  bool gives_way = false;
   bool running = true;  // Guarded by the engine's lock.
 
   // Its device was taken out and its items have been queued again.

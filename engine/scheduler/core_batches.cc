@@ -4,6 +4,13 @@
 #include "engine/scheduler/core.h"
 
 namespace rxhash::scheduler {
+namespace {
+
+// Niceness is not enough: when every core is busy, Linux lets a thread that wakes wait out another's time slice, which
+// is about as long as a hash. So for this long after a share, bulk work gives way to waiting threads as it goes.
+constexpr Duration kGiveWayTime = std::chrono::minutes(1);
+
+}  // namespace
 
 void Core::Work(Device& device, Priority lane, Worker& worker) {
   const bool is_background = device.is_cpu() && lane == Priority::kBulk;
@@ -36,6 +43,9 @@ std::shared_ptr<ActiveBatch> Core::NextBatch(Device& device, Priority lane) {
       clock_.WaitUntil(device.lane(lane).wake, section.lock, choice.retry);
     } else if (std::shared_ptr<ActiveBatch> batch = FormBatch(device, choice.picks, now)) {
       batch->lane = lane;
+      if (lane == Priority::kInteractive && batch->pieces.front().route.purpose == Purpose::kRequest)
+        device.gives_way_until = now + kGiveWayTime;
+      batch->gives_way = device.is_cpu() && lane == Priority::kBulk && now < device.gives_way_until;
       ++device.lane(lane).running;
       device.batches.push_back(batch.get());
       has_free_cpu_ |= device.is_cpu();
@@ -101,7 +111,7 @@ void Core::Run(ActiveBatch& batch, Worker& worker) {
   };
   batch.results.resize(items.size());
   const Time start = clock_.Now();
-  batch.status = worker.Run({batch.pieces.front().route.algorithm, items, is_unwanted}, batch.results);
+  batch.status = worker.Run({batch.pieces.front().route.algorithm, items, is_unwanted, batch.gives_way}, batch.results);
   batch.seconds = ToSeconds(clock_.Now() - start);
   if (absl::IsCancelled(batch.status) && !is_unwanted())
     batch.status = absl::InternalError("it gave up a batch unasked");

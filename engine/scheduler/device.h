@@ -69,6 +69,8 @@ struct Device {
   size_t shortage_count = 0;  // Batches in a row that ran out of memory,
   Time resume_time{};         // and when it may try the next.
 
+  Time gives_way_until{};  // For the CPU's bulk batches.
+
   // For a GPU's choice of batches.
   Time idle_since{};
   std::optional<Time> linger_start;

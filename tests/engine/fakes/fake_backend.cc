@@ -52,7 +52,8 @@ class FakeWorker : public Worker {
     std::set<const DeviceKey*> keys;
     for (const WorkItem& item : batch.items) keys.insert(item.key);
     const bool all_fast = std::ranges::all_of(keys, [](const DeviceKey* key) { return key->mode() == Mode::kFast; });
-    device_.Record({batch.items.size(), keys.size(), all_fast, std::string(AsText(batch.items.front().input))});
+    device_.Record(
+        {batch.items.size(), keys.size(), all_fast, std::string(AsText(batch.items.front().input)), batch.gives_way});
     const Time end =
         std::chrono::steady_clock::now() + TimeOf(batch.items.size(), all_fast ? Mode::kFast : Mode::kLight);
     if (!device_.run_gate.Pass(device_.ignores_stop ? nullptr : batch.should_stop))

@@ -68,6 +68,7 @@ class FakeDevice {
     size_t key_count;
     bool all_fast;
     std::string first_input;
+    bool gives_way;
   };
 
   explicit FakeDevice(DeviceInfo device_info) : info(std::move(device_info)) {}

@@ -119,6 +119,19 @@ TEST_F(LoadTest, BulkWorkLeavesCoresToSharesButKeepsAQuarter) {
   EXPECT_TRUE(Eventually([&] { return cpu.batches().size() == 16 && cpu.run_gate.waiting() == 8; }));
 }
 
+TEST_F(LoadTest, BulkBatchesGiveWayForAMinuteAfterAShare) {
+  Start({&cpu});
+  const auto gives_way = [&](Priority priority) {
+    ExpectRight(Submit(Many("key", 1), {.priority = priority}));
+    return cpu.batches().back().gives_way;
+  };
+  EXPECT_FALSE(gives_way(Priority::kBulk));
+  EXPECT_FALSE(gives_way(Priority::kInteractive));
+  EXPECT_TRUE(gives_way(Priority::kBulk));
+  clock.Advance(std::chrono::seconds(61));
+  EXPECT_FALSE(gives_way(Priority::kBulk));
+}
+
 TEST_F(LoadTest, ClientsTakeTurnsAndEachClientsJobsRunInOrder) {
   StartHeld();
   ASSERT_EQ(Prepare({Id("other")}), absl::OkStatus());
