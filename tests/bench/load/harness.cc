@@ -82,7 +82,7 @@ double Server::LargeJobRate(double seconds) const {
   struct Mark {
     double seconds = 0.0;
     int64_t hashes = 0;
-    int64_t batches = 0;
+    int64_t paced_hashes = 0;
   };
   const client::Client client = Connect();
   const Stopwatch watch;
@@ -91,7 +91,7 @@ double Server::LargeJobRate(double seconds) const {
     Mark mark = {.seconds = watch.seconds()};
     for (const v1::Device& device : info.devices()) {
       mark.hashes += device.hash_count();
-      if (device.kind() == v1::DEVICE_KIND_GPU || info.devices_size() == 1) mark.batches += device.batch_count();
+      if (device.kind() == v1::DEVICE_KIND_GPU || info.devices_size() == 1) mark.paced_hashes += device.hash_count();
     }
     return mark;
   };
@@ -99,7 +99,7 @@ double Server::LargeJobRate(double seconds) const {
   std::future<uint64_t> job =
       std::async(std::launch::async, [&] { return HashRange([&](uint64_t) { return watch.seconds() < seconds; }); });
   while (job.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
-    if (const Mark mark = read_mark(); mark.batches != marks.back().batches) marks.push_back(mark);
+    if (const Mark mark = read_mark(); mark.paced_hashes != marks.back().paced_hashes) marks.push_back(mark);
   }
   const double whole_rate = job.get() / watch.seconds();
   watch.SleepUntil(watch.seconds() + 0.3);  // Until the cancelled batch has stopped.
