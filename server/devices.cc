@@ -14,6 +14,10 @@ absl::StatusOr<Devices> OpenDevices(const Options& options) {
   const bool required = options.backend == BackendChoice::kCuda;
   cuda::Options gpu_options = options.gpu;
   gpu_options.light_only = options.engine.mode == scheduler::ModePolicy::kLight;
+  // A compiler at work takes tens of MiB, so a small budget has one for each GiB.
+  if (const size_t budget = options.engine.host_memory_bytes; budget != 0) {
+    gpu_options.most_compilers = std::min<size_t>(gpu_options.most_compilers, budget >> 30);
+  }
   auto gpus = cuda::OpenGpus(gpu_options);
   if (!gpus.ok()) {
     const absl::string_view cause = gpus.status().message();

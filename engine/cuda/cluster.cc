@@ -100,7 +100,7 @@ absl::StatusOr<std::shared_ptr<Cluster>> Cluster::Open(const Options& options) {
   auto cluster = std::make_shared<Cluster>();
   std::vector<PlanInput> inputs;
   for (const int ordinal : *ordinals) {
-    Device& device = *cluster->devices_.emplace_back(std::make_unique<Device>(ordinal));
+    Device& device = *cluster->devices_.emplace_back(std::make_unique<Device>(ordinal, options.most_compilers));
     RXHASH_GPU_TRY(Survey(device, options, *ordinals, inputs.emplace_back()));
   }
   const absl::StatusOr<std::vector<MemoryPlan>> plans = PlanAll(inputs, options);

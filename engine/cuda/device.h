@@ -35,7 +35,8 @@ class Activity {
 
 // Constant once opened, but for the thread-safe members at its end.
 struct Device {
-  explicit Device(int cuda_ordinal) : ordinal(cuda_ordinal), item_compiler(cuda_ordinal) {}
+  Device(int cuda_ordinal, uint32_t most_compilers)
+      : ordinal(cuda_ordinal), item_compiler(cuda_ordinal, most_compilers) {}
 
   // Makes it the calling thread's current device.
   absl::Status Select() const {

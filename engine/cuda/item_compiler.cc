@@ -82,7 +82,8 @@ absl::Status CompiledItems::Try(cudaKernel_t kernel) const {
 }
 
 // A quarter of the cores at most, so that many new keys leave room for shares and for Argon2.
-ItemCompiler::ItemCompiler(int ordinal) : threads_(std::clamp(std::thread::hardware_concurrency() / 4, 1U, 4U)) {
+ItemCompiler::ItemCompiler(int ordinal, uint32_t most_threads)
+    : threads_(std::max(1U, std::min(std::thread::hardware_concurrency() / 4, most_threads))) {
   for (std::jthread& thread : threads_)
     thread = std::jthread([this, ordinal](const std::stop_token& stop) { Serve(stop, ordinal); });
 }

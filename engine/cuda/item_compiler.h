@@ -41,7 +41,7 @@ class CompiledItems {
 // Thread-safe. Compiles the newest request first, and drops those whose key is gone.
 class ItemCompiler {
  public:
-  explicit ItemCompiler(int ordinal);
+  ItemCompiler(int ordinal, uint32_t most_threads);
 
   void Request(std::weak_ptr<CompiledItems> items);
 
