@@ -7,8 +7,8 @@
 namespace rxhash::cuda {
 namespace {
 
-constexpr std::array<size_t, 2> kMemoryOrderBatches = {32, 2048};  // One for each shape.
-constexpr size_t kDriverHostBytes = size_t{256} << 20;             // Half of it once keys are compiled.
+constexpr size_t kMemoryOrderHashes = 2048;
+constexpr size_t kDriverHostBytes = size_t{256} << 20;  // Half of it once keys are compiled.
 constexpr double kUploadSeconds = 0.05;
 constexpr double kSegmentSecondsPerMultiprocessor = 0.02;  // Of the card, when builds are many.
 
@@ -60,9 +60,7 @@ class CudaBackend final : public GpuBackend {
     Device& device = cluster_->device(index_);
     auto worker = GpuWorker::Open(device, device.plan.scratchpad_count, totals_);
     if (!worker.ok()) return worker.status();
-    for (const size_t count : kMemoryOrderBatches) {
-      RXHASH_GPU_TRY(CheckMemoryOrder(**worker, std::min(device.plan.scratchpad_count, count)));
-    }
+    RXHASH_GPU_TRY(CheckMemoryOrder(**worker, std::min(device.plan.scratchpad_count, kMemoryOrderHashes)));
     return *std::move(worker);
   }
 

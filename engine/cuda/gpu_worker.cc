@@ -87,6 +87,8 @@ absl::Status GpuWorker::RunPart(const Batch& batch, std::span<const uint32_t> me
   Job job = MakeJob(algorithm.vm, members.size());
   job.proves_by_commitment = algorithm.proves_by_commitment;
   if (!keys.empty()) job.missing_items = missing_items_.data();
+  // Launches that alternate with computing items are too short to pay for bringing scratchpads on chip.
+  job.on_chip = keys.empty() && !device_.one_shape;
   if (!full_shapes_.contains(&algorithm))
     full_shapes_[&algorithm] = FullShape(device_.card, device_.tuning, algorithm.vm);
   RXHASH_GPU_TRY(Hash(job, full_shapes_[&algorithm], keys, batch.should_stop));
@@ -95,7 +97,7 @@ absl::Status GpuWorker::RunPart(const Batch& batch, std::span<const uint32_t> me
 }
 
 absl::Status GpuWorker::RunPrograms(const randomx::VmParams& params, std::span<const randomx::ProgramBytes> programs,
-                                    std::span<WorkResult> results) {
+                                    bool prefer_on_chip, std::span<WorkResult> results) {
   RXHASH_GPU_TRY(device_.Select());
   DeviceBuffer<randomx::Item> zeros;
   DeviceBuffer<vm::SegmentTable> segments;
@@ -107,19 +109,19 @@ absl::Status GpuWorker::RunPrograms(const randomx::VmParams& params, std::span<c
   const std::vector<Task> tasks(programs.size(), {.segments = segments.data()});
   RXHASH_GPU_TRY(Copy(segments.data(), &table, 1, timeline_.stream()));
   RXHASH_GPU_TRY(Copy(tasks_.data(), tasks.data(), tasks.size(), timeline_.stream()));
-  RXHASH_GPU_TRY(
-      Hash(MakeJob(params, programs.size()), FullShape(device_.card, device_.tuning, params), {}, {}, programs));
+  Job job = MakeJob(params, programs.size());
+  job.on_chip = prefer_on_chip;
+  RXHASH_GPU_TRY(Hash(job, FullShape(device_.card, device_.tuning, params), {}, {}, programs));
   std::ranges::copy(host_results_, results.begin());
   return absl::OkStatus();
 }
 
-// Leaves the results in host_results_. Even after an error, nothing is still running that could use a key.
+// Runs on chip if the job asks for that and fits. Leaves the results in host_results_. Even after an error, nothing is
+// still running that could use a key.
 absl::Status GpuWorker::Hash(Job job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
                              const StopCheck& should_stop, std::span<const randomx::ProgramBytes> programs) {
   ExecuteShape shape = ShapeFor(full_shape, job.count, !keys.empty());
-  // Launches that alternate with computing items are too short to pay for bringing scratchpads on chip.
-  if (keys.empty() && !device_.one_shape)
-    shape = OnChipShape(device_.card, full_shape, job.params, job.count).value_or(shape);
+  if (job.on_chip) shape = OnChipShape(device_.card, full_shape, job.params, job.count).value_or(shape);
   job.on_chip = shape.on_chip;
   ProgramRunner runner(job, shape, keys, item_runs_.data(), device_.slice_iterations, timeline_, should_stop);
   const absl::Status launched = LaunchStages(job, runner, programs);

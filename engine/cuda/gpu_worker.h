@@ -24,7 +24,7 @@ class GpuWorker final : public Worker {
   // For checks of the VM: gives hash i the empty input, a dataset of zeros, and programs[i] in place of the ones that
   // it would generate. There may be no more programs than scratchpads.
   absl::Status RunPrograms(const randomx::VmParams& params, std::span<const randomx::ProgramBytes> programs,
-                           std::span<WorkResult> results);
+                           bool prefer_on_chip, std::span<WorkResult> results);
 
  private:
   GpuWorker(Device& device, StageTotals& totals) : device_(device), timeline_(totals) {}

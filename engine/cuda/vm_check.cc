@@ -44,6 +44,7 @@ Hash256 ExpectedProgramHash(const randomx::VmParams& params, const randomx::Prog
 
 absl::Status CheckMemoryOrder(GpuWorker& worker, size_t hash_count) {
   constexpr uint8_t kProgramCount = 4;
+  constexpr size_t kHashesOnChip = 32;
   randomx::VmParams params = randomx::Algorithms().front().vm;
   params.program_count = 1;
   params.iteration_count = 128;
@@ -55,13 +56,16 @@ absl::Status CheckMemoryOrder(GpuWorker& worker, size_t hash_count) {
     expected[kind] = ExpectedProgramHash(params, program);
     for (size_t i = kind; i < hash_count; i += kProgramCount) programs[i] = program;
   }
-  std::vector<WorkResult> results(hash_count);
-  RXHASH_GPU_TRY(worker.RunPrograms(params, programs, results));
-  size_t wrong = 0;
-  for (size_t i = 0; i < hash_count; ++i) wrong += results[i].hash != expected[i % kProgramCount] ? 1 : 0;
-  if (wrong == 0) return absl::OkStatus();
-  return absl::InternalError(
-      absl::StrCat("the card failed the check of memory order in ", wrong, " of ", hash_count, " hashes"));
+  for (const bool on_chip : {false, true}) {
+    std::vector<WorkResult> results(on_chip ? std::min(hash_count, kHashesOnChip) : hash_count);
+    RXHASH_GPU_TRY(worker.RunPrograms(params, std::span(programs).first(results.size()), on_chip, results));
+    size_t wrong = 0;
+    for (size_t i = 0; i < results.size(); ++i) wrong += results[i].hash != expected[i % kProgramCount] ? 1 : 0;
+    if (wrong == 0) continue;
+    return absl::InternalError(
+        absl::StrCat("the card failed the check of memory order in ", wrong, " of ", results.size(), " hashes"));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace rxhash::cuda

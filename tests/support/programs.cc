@@ -74,6 +74,11 @@ NamedProgram RandomProgram(uint64_t seed) {
 std::vector<NamedProgram> CraftedPrograms(const randomx::VmParams& params) {
   Crafter crafter(params);
   AddRepeats(params, crafter);
+  for (const Op op : {Op::kImulhM, Op::kIaddM}) {
+    crafter.Add("a chain of loads for op " + std::to_string(static_cast<int>(op)), [&](Instruction& in, uint32_t i) {
+      in = {op, static_cast<uint8_t>(i % 2), static_cast<uint8_t>(1 - i % 2), in.mod, in.imm};
+    });
+  }
   for (const uint32_t imm : kExtremes) {
     crafter.Add("immediate " + std::to_string(imm), [&](Instruction& in, uint32_t) {
       in.imm = imm;

@@ -156,8 +156,8 @@ struct Candidate {
   RXHASH_HOST_DEVICE bool IsNearest() const { return ::fma(remainder, slope * (1 + 0x1p-16), value) == value; }
 };
 
-// The values of group E are positive, so rounding toward zero is rounding down. They are also far above 2^-900, below
-// which a remainder could underflow: they start above 2^-256, and only a division lowers them, by less than half.
+// The values of group E are positive, so rounding toward zero is rounding down. A remainder could underflow below
+// 2^-900, but they start above 2^-256: it would take one iteration over 640 divisions by nearly 2 to get there.
 class Multiplier {
  public:
   static constexpr Rounding kMirrored = kUp;

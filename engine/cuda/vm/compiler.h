@@ -3,7 +3,7 @@
 // A row reads its slots, then stores, then starts its loads, then writes its slots. Each word goes into the first row
 // that has room and keeps these rules:
 //  - Registers and temps are read and written in program order.
-//  - A store follows every earlier load and store, and a load follows every earlier store.
+//  - A store follows every earlier load and store, and a load follows every earlier store that it could meet.
 //  - A word follows every earlier branch, unless it only loads. A taken branch runs such loads again.
 #pragma once
 
@@ -13,12 +13,6 @@
 #include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda::vm {
-
-// A floating-point instruction before it has a place.
-struct FloatOperation {
-  RoundFields fields;
-  uint32_t value;
-};
 
 // Working memory, too large for a GPU thread's stack. It needs no initialising.
 struct CompilerScratch {
@@ -44,7 +38,9 @@ struct CompilerScratch {
     FloatOperation operation;
   };
   std::array<Entry, randomx::kMaxProgramSize> entries;
-  std::array<Row, randomx::kMaxProgramSize*(kLoadLatency + 1) + 1> rows;
+  // The longest chain is of loads and their uses. One of those may wait for an even row, and an empty row ends them.
+  std::array<Row, randomx::kMaxProgramSize*(kLoadLatency + 1) + 2> rows;
+  static_assert(kLoadLatency % 2 == 1, "with an even latency every use may wait");
 };
 
 class Compiler {
@@ -197,41 +193,6 @@ class Compiler {
     entry_.words[entry_.word_count] = Word::Make(index_, word.kind, word.a, word.b, word.immediate);
     entry_.places[entry_.word_count++] = {static_cast<uint16_t>(row), static_cast<uint16_t>(rank)};
     return row;
-  }
-
-  RXHASH_HOST_DEVICE static FloatOperation TranslateFloat(const randomx::Instruction& in, uint32_t slot) {
-    const auto tail = [](uint32_t flags, uint32_t operand) {
-      return FloatOperation{{1U << kTailStart, kRoundBits - kTailStart}, flags >> kTailStart | operand};
-    };
-    const uint32_t group_a = in.src % 4;
-    switch (in.op) {
-      case Op::kFswapR:
-        return {{kSwapsHalves, 1}, 1};
-      case Op::kFaddR:
-        return {{kAdditionStarts, kAdditionBits}, group_a ^ kIdleAddition};
-      case Op::kFsubR:
-        return {{kAdditionStarts, kAdditionBits}, (group_a | kSubtracts) ^ kIdleAddition};
-      case Op::kFaddM:
-        return tail(kAddsMemory | kKeepsSign, slot);
-      case Op::kFsubM:
-        return tail(kAddsMemory, slot);
-      case Op::kFscalR:
-        return {{kScalingStarts, 1}, 1};
-      case Op::kFmulR:
-        return {{kMultiplicationStarts, kOperandBits}, group_a ^ kOnesOperand};
-      case Op::kFdivM:
-        return tail(kDivides, slot);
-      case Op::kFsqrtR:
-        return tail(kTakesRoot, 0);
-      default:
-        return tail(kSetsRounding, slot);
-    }
-  }
-
-  RXHASH_HOST_DEVICE static uint32_t StreamsOf(const randomx::Instruction& in) {
-    if (in.op == Op::kCfround) return (1U << kStreamCount) - 1;
-    if (in.op == Op::kFswapR) return 1U << in.dst;
-    return 1U << (in.dst % kTeamSize + (in.op >= Op::kFmulR ? kTeamSize : 0));
   }
 
   RXHASH_HOST_DEVICE void AddFloat(const randomx::Instruction& in, uint32_t slot) {

@@ -9,7 +9,6 @@
 
 namespace rxhash::cuda::vm {
 
-inline constexpr uint32_t kTeamSize = 4;  // The lanes that run one hash.
 inline constexpr uint32_t kTeamsPerWarp = 32 / kTeamSize;
 
 // A load that starts in one row has arrived this many rows later. Fewer rows wait for memory; more run empty.
@@ -129,7 +128,6 @@ inline SignalTable MakeSignalTable(const randomx::VmParams& params) {
   return table;
 }
 
-inline constexpr uint32_t kStreamCount = 2 * kTeamSize;
 using StreamPlaces = std::array<uint16_t, kStreamCount>;
 static_assert(randomx::kMaxProgramSize * kRoundBits <= UINT16_MAX);
 

@@ -29,12 +29,6 @@ RXHASH_HOST_DEVICE uint64_t Evaluate(uint32_t signals, uint64_t a, uint64_t b, u
   }
 }
 
-// Where a hash's scratchpad is. With `on_chip`, which is an address in shared memory, the spread part is there instead.
-struct ScratchpadHome {
-  uint8_t* memory = nullptr;
-  uint32_t on_chip = 0;
-};
-
 // A step runs one row. Positions are addresses in shared memory.
 struct IntegerUnit {
   uint32_t seat = ~0U;  // The word of each row that this lane runs. A team with no hash runs none.
@@ -49,7 +43,6 @@ struct IntegerUnit {
 
   // From Read to Write.
   uint32_t control = 0;
-
   uint32_t signals = 0;
   uint32_t source = 0;
   uint32_t destination = 0;
@@ -67,7 +60,7 @@ struct IntegerUnit {
 
   // The first part of a step: reads the operands, stores, and fetches the next row.
   template <bool kOnChip, typename Warp>
-  RXHASH_HOST_DEVICE void Read(Warp& warp, uint32_t lane, uint32_t image, const ScratchpadHome& scratchpad) {
+  RXHASH_HOST_DEVICE void Read(Warp& warp, uint32_t lane, uint32_t image, const Scratchpad& scratchpad) {
     control = next_control;
     const uint32_t last_lane = Word::LastLane(head);
     const uint32_t last_cell = row + Word::LastCellOffset(head);
@@ -88,19 +81,18 @@ struct IntegerUnit {
     const uint32_t offset = ScratchpadOffset();
     const bool near = kOnChip && IsSpread(offset);
     if (kOnChip) warp.StoreIf(near & ((signals & kStores) != 0), scratchpad.on_chip + offset, a);
-    warp.StoreWordIf(near ? 0 : signals & kStores, kOnChip ? kSpreadSize : offset, scratchpad.memory + PlaceOf(offset),
-                     a);
+    warp.StoreWordIf(near ? 0 : signals & kStores, kOnChip ? kSpreadSize : offset, scratchpad.At<uint8_t>(offset), a);
   }
 
   // The second part, once every lane of the team has read.
   template <bool kOnChip, bool kOddRow, typename Warp>
-  RXHASH_HOST_DEVICE void Write(Warp& warp, uint32_t image, const ScratchpadHome& scratchpad) {
+  RXHASH_HOST_DEVICE void Write(Warp& warp, uint32_t image, const Scratchpad& scratchpad) {
     const uint32_t offset = ScratchpadOffset();
     const bool near = kOnChip && IsSpread(offset);
     const bool loads_near = near & ((signals & kLoads) != 0);
     uint64_t loaded = 0;
     if (kOnChip) warp.LoadIf(loads_near, scratchpad.on_chip + offset, loaded);
-    warp.StartLoadIf(near ? 0 : signals & kLoads, target, scratchpad.memory + PlaceOf(offset));
+    warp.StartLoadIf(near ? 0 : signals & kLoads, target, scratchpad.At<uint8_t>(offset));
     const uint64_t sum = MultiplyAdd(b, SignedByte<kFactorByte>(signals), a);
     const uint32_t condition = ShiftLeft(static_cast<uint32_t>(sum), signals);
     if (kOddRow) warp.StoreIf(signals & kSwaps, source, a);

@@ -7,8 +7,8 @@
 //   Load, LoadIf, LoadOrZero, Store, StoreIf, StoreIfBelow   shared memory, by 32-bit address
 //   LoadGlobal, StoreGlobal                                  device memory
 //   StoreWordIf       the word at an offset of a scratchpad, and junk to the rest of its sector if it is spread
-//   StartLoadIf       copies a word from device to shared memory; a step calls it once
-//   AwaitLoads<n>     waits for the copies of all but the last n steps
+//   StartLoadIf       copies a word from device to shared memory; each step makes one call
+//   AwaitLoads<n>     waits for the copies of all but the last n calls
 //   signal_table(), aes_table(decrypt)
 #pragma once
 
@@ -25,7 +25,7 @@ struct Lane {
   uint32_t index = 0;  // In its team.
   uint32_t image = 0;
   HashState* state = nullptr;
-  ScratchpadHome scratchpad;
+  Scratchpad scratchpad;
   const Route* routes = nullptr;
   const randomx::Item* computed_items = nullptr;  // For this launch's turns, where the segment is null.
 
@@ -45,9 +45,6 @@ struct Lane {
 
   RXHASH_HOST_DEVICE bool present() const { return state != nullptr; }
   RXHASH_HOST_DEVICE uint32_t registers() const { return image + index * sizeof(Quarter); }
-  RXHASH_HOST_DEVICE uint64_t* WordAt(uint32_t offset) const {
-    return reinterpret_cast<uint64_t*>(scratchpad.memory + PlaceOf(offset));
-  }
 };
 
 template <bool kOnChip, typename Warp>
@@ -101,12 +98,8 @@ class Machine {
     lane.ma = state.item_addresses[1];
     lane.mx = state.item_addresses[2];
     lane.line1 = state.line;
-
     lane.item = warp_.LoadGlobal(FindItem(lane, lane.item_address, 0));
-    ForWordsOnChip(lane, [&](const uint64_t* word, uint32_t address) {
-      warp_.StartLoadIf(1, address, reinterpret_cast<const uint8_t*>(word));
-    });
-    if (kOnChip) warp_.template AwaitLoads<0>();
+    if (kOnChip) lane.scratchpad.BringOnChip(warp_, lane.index, params_.l3_size);
     warp_.Store(lane.registers(), warp_.LoadGlobal(reinterpret_cast<const Quarter*>(&state.registers.r) + lane.index));
   }
 
@@ -114,9 +107,7 @@ class Machine {
     HashState& state = *lane.state;
     warp_.StoreGlobal(reinterpret_cast<Quarter*>(&state.registers.r) + lane.index,
                       warp_.template Load<Quarter>(lane.registers()));
-    ForWordsOnChip(lane, [&](uint64_t* word, uint32_t address) {
-      warp_.StoreWordIf(1, 0, reinterpret_cast<uint8_t*>(word), warp_.template Load<uint64_t>(address));
-    });
+    if (kOnChip) lane.scratchpad.TakeOffChip(warp_, lane.index, params_.l3_size);
     if (lane.index != 0) return;
     state.item_addresses = {lane.item_address, lane.ma, lane.mx};
     state.turn = turn;
@@ -141,26 +132,11 @@ class Machine {
   }
 
   RXHASH_HOST_DEVICE uint64_t LoadWord(const Lane& lane, uint32_t line, uint32_t index) const {
-    const uint32_t offset = line + 8 * index;
-    if (kOnChip && IsSpread(line)) return warp_.template Load<uint64_t>(lane.scratchpad.on_chip + offset);
-    return warp_.LoadGlobal(lane.WordAt(offset));
-  }
-
-  // Calls action(word in device memory, its address on chip) for the lane's share of the spread part.
-  template <typename Action>
-  RXHASH_HOST_DEVICE void ForWordsOnChip(const Lane& lane, Action action) {
-    if (!kOnChip) return;
-    const uint32_t end = std::min(params_.l3_size, uint32_t{kSpreadSize});
-    for (uint32_t offset = 8 * lane.index; offset < end; offset += 8 * kTeamSize) {
-      action(lane.WordAt(offset), lane.scratchpad.on_chip + offset);
-    }
+    return lane.scratchpad.LoadWord<kOnChip>(warp_, line + 8 * index);
   }
 
   RXHASH_HOST_DEVICE void StoreQuarter(const Lane& lane, uint32_t line, const Quarter& value) {
-    const uint32_t offset = line + lane.index * sizeof(Quarter);
-    if (kOnChip && IsSpread(line)) return warp_.Store(lane.scratchpad.on_chip + offset, value);
-    warp_.StoreGlobal(reinterpret_cast<Quarter*>(lane.WordAt(offset)), value);
-    if (IsSpread(line)) warp_.StoreGlobal(reinterpret_cast<Quarter*>(lane.WordAt(offset + 8)), {value.high, 0});
+    lane.scratchpad.StoreQuarter<kOnChip>(warp_, line + lane.index * sizeof(Quarter), value);
   }
 
   RXHASH_HOST_DEVICE void MixItem(Lane& lane) {

@@ -6,9 +6,12 @@
 #pragma once
 
 #include "engine/cuda/vm/branchless.h"
+#include "engine/randomx/program.h"
 
 namespace rxhash::cuda::vm {
 
+inline constexpr uint32_t kTeamSize = 4;  // The lanes that run one hash.
+inline constexpr uint32_t kStreamCount = 2 * kTeamSize;
 inline constexpr uint32_t kRoundBits = 32;
 
 // The fields of one kind in a round.
@@ -49,5 +52,50 @@ enum TailFlag : uint32_t {
   kDivides = 1 << 30,     // In an e round.
   kTakesRoot = 1U << 31,
 };
+
+// A floating-point instruction before it has a place.
+struct FloatOperation {
+  RoundFields fields;
+  uint32_t value;
+};
+
+// `slot` holds the operand from memory or for CFROUND.
+RXHASH_HOST_DEVICE FloatOperation TranslateFloat(const randomx::Instruction& in, uint32_t slot) {
+  using randomx::Op;
+  const auto tail = [](uint32_t flags, uint32_t operand) {
+    return FloatOperation{{1U << kTailStart, kRoundBits - kTailStart}, flags >> kTailStart | operand};
+  };
+  const uint32_t group_a = in.src % 4;
+  switch (in.op) {
+    case Op::kFswapR:
+      return {{kSwapsHalves, 1}, 1};
+    case Op::kFaddR:
+      return {{kAdditionStarts, kAdditionBits}, group_a ^ kIdleAddition};
+    case Op::kFsubR:
+      return {{kAdditionStarts, kAdditionBits}, (group_a | kSubtracts) ^ kIdleAddition};
+    case Op::kFaddM:
+      return tail(kAddsMemory | kKeepsSign, slot);
+    case Op::kFsubM:
+      return tail(kAddsMemory, slot);
+    case Op::kFscalR:
+      return {{kScalingStarts, 1}, 1};
+    case Op::kFmulR:
+      return {{kMultiplicationStarts, kOperandBits}, group_a ^ kOnesOperand};
+    case Op::kFdivM:
+      return tail(kDivides, slot);
+    case Op::kFsqrtR:
+      return tail(kTakesRoot, 0);
+    default:
+      return tail(kSetsRounding, slot);
+  }
+}
+
+// A bit for each stream that runs the instruction.
+RXHASH_HOST_DEVICE uint32_t StreamsOf(const randomx::Instruction& in) {
+  using randomx::Op;
+  if (in.op == Op::kCfround) return (1U << kStreamCount) - 1;
+  if (in.op == Op::kFswapR) return 1U << in.dst;
+  return 1U << (in.dst % kTeamSize + (in.op >= Op::kFmulR ? kTeamSize : 0));
+}
 
 }  // namespace rxhash::cuda::vm

@@ -122,7 +122,7 @@ TEST_F(Gpu, RunsCraftedAndRandomProgramsAsTheInterpreterDoes) {
       std::vector<WorkResult> results(programs.size());
       for (size_t i = 0; i < programs.size(); i += batch) {
         const size_t count = std::min(batch, programs.size() - i);
-        ASSERT_EQ(worker->RunPrograms(params, {&programs[i], count}, {&results[i], count}), absl::OkStatus());
+        ASSERT_EQ(worker->RunPrograms(params, {&programs[i], count}, true, {&results[i], count}), absl::OkStatus());
       }
       for (size_t i = 0; i < programs.size(); ++i) {
         EXPECT_EQ(results[i].hash, expected[i]) << name << " " << named[i].name << " in a batch of " << batch;

@@ -67,6 +67,7 @@ void ExpectAgreement(const randomx::VmParams& params, std::span<const test::Name
     hashes[i].state.Start(config,
                           Compiler(params, on_chip, *scratch, hashes[i].program).Compile(programs[i].bytes, config));
     ASSERT_LE(hashes[i].state.layout.size(), MaxImageSize(params.program_size)) << programs[i].name;
+    ASSERT_LT(hashes[i].state.layout.row_count, scratch->rows.size()) << programs[i].name;
     hashes[i].state.rounding_mode = programs[i].rounding_mode;
     hashes[i].state.segments = &kAllComputed;
     hashes[i].scratchpad = Spread(start);
