@@ -96,6 +96,15 @@ absl::Status KeyStore::Prepare(const KeyId& id, std::span<const Form> forms, std
   return absl::OkStatus();
 }
 
+size_t KeyStore::PreparationsAhead(const KeyId& id) {
+  const std::lock_guard lock(mutex_);
+  if (const Entry* known = table_.Find(id); known != nullptr && IsListed(*known)) return 0;
+  return std::ranges::count_if(table_.entries(), [](const auto& item) {
+    return item.second.cache().phase != Slot::Phase::kReady &&
+           std::ranges::any_of(item.second.forms(), [](const Slot& form) { return form.request >= Need::kBulk; });
+  });
+}
+
 bool KeyStore::Release(const KeyId& id) {
   const std::lock_guard lock(mutex_);
   Entry* entry = table_.Find(id);

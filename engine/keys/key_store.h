@@ -64,6 +64,9 @@ class KeyStore {
   std::vector<KeyInfo> List();
   std::vector<MemoryUse> Memory();  // The host's, then each device's own.
 
+  // How many prepared keys still lack their caches. Zero if `id` is known, since preparing it adds none.
+  size_t PreparationsAhead(const KeyId& id);
+
   // Builds in progress, each of which keeps a core or more busy.
   size_t build_count() const { return build_count_; }
 

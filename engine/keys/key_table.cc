@@ -26,6 +26,9 @@ Time Due(const Slot& slot) {
   return slot.since + (want == Need::kUrgent ? 0s : want == Need::kBulk ? 10s : 60s);
 }
 
+// Keys for shares go before all others, however long those have waited, for this many caches in a row.
+constexpr size_t kMostUrgentInARow = 3;
+
 // Builds of different kinds do not wait for each other.
 enum class BuildKind { kOneCore, kAllCores, kInstant };
 
@@ -208,7 +211,10 @@ std::vector<Slot*> KeyTable::Line() {
     }
   }
   // A key's light form, which is quick, goes before its dataset.
-  std::ranges::sort(line, {}, [](const Slot* s) { return std::tuple(Due(*s), s->entry->order, s->form.index()); });
+  std::ranges::sort(line, {}, [this](const Slot* s) {
+    const bool goes_first = s->want() == Need::kUrgent && urgent_streak_ < kMostUrgentInARow;
+    return std::tuple(!goes_first, Due(*s), s->entry->order, s->form.index());
+  });
   return line;
 }
 
@@ -313,6 +319,7 @@ KeyTable::Plan KeyTable::MakePlan(Time now) {
     // An earlier slot may have evicted this one's cache.
     if (!HasBuilder(*slot) || (slot->device != nullptr && slot->entry->cache().phase != Phase::kReady)) continue;
     if (FindMemory(*slot, now)) {
+      if (slot->device == nullptr) urgent_streak_ = slot->want() == Need::kUrgent ? urgent_streak_ + 1 : 0;
       slot->progress = 0.0;
       Enter(*slot, Phase::kBuilding, now);
       plan.builds.push_back(slot);

@@ -153,6 +153,7 @@ class KeyTable {
   std::set<KeyId> changes_;
   std::set<const Slot*> building_;
   uint64_t next_order_ = 0;
+  size_t urgent_streak_ = 0;
 };
 
 }  // namespace rxhash::keys

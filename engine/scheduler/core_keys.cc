@@ -80,6 +80,10 @@ absl::StatusOr<std::vector<keys::Form>> Core::Prepare(const KeyRequest& request)
 
 absl::StatusOr<uint64_t> Core::PrepareKey(const KeyRequest& request, Time deadline, KeyCallback done) {
   const Section section(*this);
+  if (!closed_ && store_->PreparationsAhead(request.id) >= kMostKeysInPreparation) {
+    return Error(Reason::kQueueFull,
+                 absl::StrCat(kMostKeysInPreparation, " keys are being prepared, which is the limit"));
+  }
   absl::StatusOr<std::vector<keys::Form>> forms = Prepare(request);
   if (!forms.ok()) return forms.status();
   const uint64_t id = next_id_++;

@@ -18,6 +18,9 @@ struct QueueLimits {
   size_t bytes = 0;
 };
 
+// Asking for one more whose cache is yet to be built fails with kQueueFull.
+inline constexpr size_t kMostKeysInPreparation = 256;
+
 // A key to have ready before work comes for it.
 struct KeyRequest {
   keys::KeyId id;

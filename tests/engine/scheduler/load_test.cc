@@ -157,6 +157,7 @@ TEST_F(LoadTest, AJobOfManyKeysDoesNotHoldUpAnotherClientsKey) {
   for (int i = 0; i < 5000; ++i) work.push_back({std::to_string(i)});
   const CallPtr flood = Submit(work, {.client = "flood"});
   ASSERT_TRUE(Eventually([&] { return caches.gate.waiting() == 1; }));
+  clock.Advance(std::chrono::seconds(30));
   const CallPtr bulk = Submit(Many("bulk", 20), {.client = "other"});
   const CallPtr share = Submit(Many("share", 1), {.client = "other"});
   caches.gate.LetThrough(2);
@@ -164,6 +165,30 @@ TEST_F(LoadTest, AJobOfManyKeysDoesNotHoldUpAnotherClientsKey) {
   caches.gate.LetThrough(70);
   ExpectRight(bulk);
   EXPECT_EQ(caches.building.peak, 1);
+}
+
+TEST_F(LoadTest, SharesUnderEverNewKeysLeaveBulkWorkOneBuildInFour) {
+  options.max_build_count = 1;
+  Start({&cpu});
+  caches.gate.Close();
+  std::vector<CallPtr> shares = {Submit(Many("first", 1))};
+  ASSERT_TRUE(Eventually([&] { return caches.gate.waiting() == 1; }));
+  const CallPtr bulk = Submit(Many("bulk", 20), {.client = "other"});
+  clock.Advance(std::chrono::seconds(30));
+  for (int i = 0; i < 10; ++i) shares.push_back(Submit(Many(std::to_string(i), 1)));
+  caches.gate.LetThrough(4);
+  ExpectRight(bulk);
+  EXPECT_FALSE(shares.back()->answered());
+}
+
+TEST_F(LoadTest, KeysWaitingToBePreparedAreLimited) {
+  Start({&cpu});
+  caches.gate.Close();
+  for (size_t i = 0; i < kMostKeysInPreparation; ++i) ASSERT_TRUE(engine->PrepareKey({Id(std::to_string(i))}).ok());
+  EXPECT_EQ(ReasonOf(engine->PrepareKey({Id("more")}).status()), Reason::kQueueFull);
+  EXPECT_TRUE(engine->PrepareKey({Id("7")}).ok());
+  EXPECT_TRUE(engine->ReleaseKey(Id("200")));
+  EXPECT_TRUE(engine->PrepareKey({Id("more")}).ok());
 }
 
 TEST_F(LoadTest, DrainingFinishesWhatWasAcceptedAndRefusesTheRest) {
