@@ -116,8 +116,7 @@ absl::Status Core::CheckOpen(const Route& route, Time deadline, bool is_new) con
 
 absl::StatusOr<uint64_t> Core::Submit(std::span<const Item> items, const JobOptions& options, Terms terms,
                                       std::function<void(JobResult)> done) {
-  const Priority priority =
-      options.priority.value_or(items.size() <= kInteractiveItemCount ? Priority::kInteractive : Priority::kBulk);
+  const Priority priority = PriorityOf(items.size(), options.priority);
   const bool is_new = terms == Terms::kRequest || terms == Terms::kPaced;
   const size_t bytes = JobState::BytesOf(items);
   absl::Status status;

@@ -15,6 +15,9 @@ inline constexpr std::array kPriorities = {Priority::kInteractive, Priority::kBu
 
 // A job of up to this many items is interactive unless it says otherwise.
 inline constexpr size_t kInteractiveItemCount = 16;
+inline Priority PriorityOf(size_t item_count, std::optional<Priority> asked) {
+  return asked.value_or(item_count <= kInteractiveItemCount ? Priority::kInteractive : Priority::kBulk);
+}
 
 struct JobOptions {
   std::optional<Mode> mode;          // Binding if given: kFast waits for the dataset.

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "server/errors.h"
+#include "server/rpc/convert.h"
 
 namespace rxhash::server {
 namespace {
@@ -15,14 +16,17 @@ constexpr size_t kItemOverheadBytes = 256;
 struct Load {
   size_t item_count = 0;
   size_t bytes = 0;
+  size_t interactive_count = 0;  // Among the items.
 };
 
 // Enough to keep the devices busy, and little enough that one stream leaves room in the queue for others.
 Load WindowOf(const Context& context) {
   const Limits& limits = context.options.limits;
-  const auto queue = context.engine->GetSnapshot().queues[static_cast<size_t>(scheduler::Priority::kBulk)];
-  return {limits.stream_window_items != 0 ? limits.stream_window_items : queue.max_hash_count / 2,
-          std::min(4 * limits.request_bytes, queue.max_bytes / 4)};
+  const auto [interactive, bulk] = context.engine->GetSnapshot().queues;
+  const auto items = [&](const scheduler::QueueSnapshot& queue) {
+    return limits.stream_window_items != 0 ? limits.stream_window_items : queue.max_hash_count / 2;
+  };
+  return {items(bulk), std::min(4 * limits.request_bytes, bulk.max_bytes / 4), items(interactive)};
 }
 
 // Reads while its load is under the window, and writes responses in the order of their requests. A client that does
@@ -62,10 +66,13 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     }
     const size_t item_count = request.batch().items_size();
     const auto exchange = std::make_shared<Exchange>();
-    exchange->load = {item_count, bytes + kRequestOverheadBytes + item_count * kItemOverheadBytes};
+    scheduler::JobOptions options = call_.job_options();
+    ApplyRouting(request.batch().routing(), options).IgnoreError();  // Submit reports that.
+    const bool interactive = scheduler::PriorityOf(item_count, options.priority) == scheduler::Priority::kInteractive;
+    exchange->load = {item_count, bytes + kRequestOverheadBytes + item_count * kItemOverheadBytes,
+                      interactive ? item_count : 0};
     if (!Enqueue(exchange)) return;
 
-    scheduler::JobOptions options = call_.job_options();
     options.paced = true;
     const auto done = [self = self_, exchange, tag = request.tag()](absl::StatusOr<v1::VerifyResponse> batch) {
       self->Answer(*exchange, tag, std::move(batch));
@@ -82,6 +89,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     exchanges_.push_back(exchange);
     held_.item_count += exchange->load.item_count;
     held_.bytes += exchange->load.bytes;
+    held_.interactive_count += exchange->load.interactive_count;
     return true;
   }
 
@@ -104,6 +112,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     const std::lock_guard lock(mutex_);
     held_.item_count -= exchanges_.front()->load.item_count;
     held_.bytes -= exchanges_.front()->load.bytes;
+    held_.interactive_count -= exchanges_.front()->load.interactive_count;
     exchanges_.pop_front();
     writing_ = false;
     broken_ |= !ok;
@@ -145,7 +154,8 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
       }
     }
     // Two requests are always allowed, so that the second is at hand when the first is done.
-    const bool room = exchanges_.size() < 2 || (held_.item_count < window_.item_count && held_.bytes < window_.bytes);
+    const bool room = exchanges_.size() < 2 || (held_.item_count < window_.item_count && held_.bytes < window_.bytes &&
+                                                held_.interactive_count < window_.interactive_count);
     if (room && !reading_ && !end_ && !broken_) {
       reading_ = true;
       StartRead(&incoming_);

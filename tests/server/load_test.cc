@@ -96,6 +96,23 @@ TEST_F(Load, AStreamWaitsForRoomInsteadOfBeingRefused) {
   EXPECT_EQ(stream.Rest(), expected + "OK");
 }
 
+TEST_F(Load, AStreamOfSharesFillsOnlyHalfOfTheirQueue) {
+  Serve({"--interactive-queue-hashes=64"});
+  cpu_.run_gate.Close();
+  Stream stream(*stub_);
+  std::string expected;
+  for (int tag = 0; tag < 20; ++tag) {
+    stream.Send(tag, ManyProofs(8));
+    expected += std::to_string(tag) + " ";
+  }
+  stream.calls->WritesDone();
+  EXPECT_TRUE(AwaitQueued(32));
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  EXPECT_TRUE(AwaitQueued(32));
+  cpu_.run_gate.Open();
+  EXPECT_EQ(stream.Rest(), expected + "OK");
+}
+
 TEST_F(Load, AClientThatDoesNotReadIsNoLongerRead) {
   Serve({"--stream-window=1000"});
   constexpr size_t kRequestCount = 200, kItemCount = 500;
@@ -266,7 +283,7 @@ TEST_F(Load, MetricsAreThoseOfTheManualAndUseAddsNoSeries) {
     if (line.starts_with("# TYPE ")) exported.insert(line.substr(line.rfind(' ') + 1));
   }
   std::set<std::string> documented;
-  const std::vector<server::Line> manual = server::ReadLines(SourceDir() / "docs/metrics.md").value();
+  const std::vector<server::Line> manual = server::ReadLines(SourceDir() / "docs/metrics.md", "the test").value();
   for (const auto& [number, text] : manual) {
     if (text.starts_with("| `rxhash_") || text.starts_with("| `process_")) {
       documented.insert(text.substr(3, text.find('`', 3) - 3));
