@@ -50,11 +50,12 @@ absl::Status ConfigureContext(SSL_CTX* context, const AccessOptions& options) {
 absl::StatusOr<std::optional<Tls>> Tls::Load(const AccessOptions& options) {
   if (options.tls_certificate_file.empty()) return std::optional<Tls>();
   Tls tls;
-  for (const auto& [path, pem] :
-       {std::pair(&options.tls_certificate_file, &tls.certificate_pem), std::pair(&options.tls_key_file, &tls.key_pem),
-        std::pair(&options.tls_client_ca_file, &tls.client_ca_pem)}) {
+  for (const auto& [setting, path, pem] :
+       {std::tuple("--tls-cert", &options.tls_certificate_file, &tls.certificate_pem),
+        std::tuple("--tls-key", &options.tls_key_file, &tls.key_pem),
+        std::tuple("--tls-client-ca", &options.tls_client_ca_file, &tls.client_ca_pem)}) {
     if (path->empty()) continue;
-    absl::StatusOr<std::string> content = ReadSmallFile(*path);
+    absl::StatusOr<std::string> content = ReadSmallFile(*path, setting);
     if (!content.ok()) return content.status();
     *pem = *std::move(content);
   }
@@ -72,7 +73,7 @@ Tokens::Digest Tokens::DigestOf(std::string_view token) {
 
 absl::Status Tokens::Load() {
   if (path_.empty()) return absl::OkStatus();
-  const absl::StatusOr<std::vector<Line>> lines = ReadLines(path_);
+  const absl::StatusOr<std::vector<Line>> lines = ReadLines(path_, "--token-file");
   if (!lines.ok()) return lines.status();
   if (lines->empty()) return absl::InvalidArgumentError(absl::StrCat(path_, " holds no token"));
   std::vector<Digest> digests;

@@ -60,6 +60,11 @@ absl::StatusOr<GivenValues> ReadFlags(const std::vector<std::string>& arguments,
     invocation.text = app.version() + "\n";
   } catch (const CLI::Success&) {
     invocation.text = app.help();
+  } catch (const CLI::ExtrasError&) {
+    // What follows an unknown flag may be a secret.
+    const std::string first = app.remaining().front();
+    return absl::InvalidArgumentError(
+        absl::StrCat("unknown argument ", Excerpt(first.substr(0, first.find('='))), " (see rxhashd --help)"));
   } catch (const CLI::ParseError& error) {
     return absl::InvalidArgumentError(absl::StrCat(error.what(), " (see rxhashd --help)"));
   }
@@ -73,11 +78,12 @@ absl::StatusOr<GivenValues> ReadFlags(const std::vector<std::string>& arguments,
 GivenValues ReadVariables(const std::map<std::string, std::string>& environment, const std::vector<Setting>& settings,
                           std::string& config_path, Invocation& invocation) {
   GivenValues values;
-  for (const auto& [variable, text] : environment) {
+  for (const auto& [variable, padded] : environment) {
+    const std::string text(absl::StripAsciiWhitespace(padded));
     if (!variable.starts_with(kVariablePrefix) || text.empty()) continue;
     const std::string name = SettingName(variable.substr(kVariablePrefix.size()));
     if (FindSetting(settings, name) != nullptr) {
-      values[name].push_back({std::string(absl::StripAsciiWhitespace(text)), variable});
+      values[name].push_back({text, variable});
     } else if (name != "config") {
       if (!IsOtherProgramsVariable(name)) invocation.unknown_variables.push_back(variable);
     } else if (config_path.empty()) {
@@ -104,7 +110,7 @@ std::optional<std::string> BareValue(absl::string_view text) {
 absl::StatusOr<GivenValues> ReadConfigFile(const std::string& path, const std::vector<Setting>& settings) {
   GivenValues values;
   if (path.empty()) return values;
-  const absl::StatusOr<std::vector<Line>> lines = ReadLines(path);
+  const absl::StatusOr<std::vector<Line>> lines = ReadLines(path, "--config " + path);
   if (!lines.ok()) return lines.status();
   for (const Line& line : *lines) {
     const auto refuse = [&](absl::string_view cause) {

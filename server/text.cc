@@ -26,20 +26,21 @@ std::string Excerpt(std::string_view text) {
   return absl::StrCat("\"", absl::CHexEscape(ToAbsl(text.substr(0, kShown))), text.size() > kShown ? "...\"" : "\"");
 }
 
-absl::StatusOr<std::string> ReadSmallFile(const std::string& path) {
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path, std::string_view setting) {
   constexpr size_t kMaxBytes = 1 << 20;
   std::string content(kMaxBytes + 1, '\0');
   std::ifstream file(path, std::ios::binary);
   file.read(content.data(), static_cast<std::streamsize>(content.size()));
   if (!file.is_open() || file.bad()) {
-    return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, ": ", std::strerror(errno)));
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot read the file that ", ToAbsl(setting), " names: ", std::strerror(errno)));
   }
   if (!file.eof()) return absl::InvalidArgumentError(absl::StrCat(path, " is larger than 1 MiB"));
   return content.substr(0, file.gcount());
 }
 
-absl::StatusOr<std::vector<Line>> ReadLines(const std::string& path) {
-  const absl::StatusOr<std::string> content = ReadSmallFile(path);
+absl::StatusOr<std::vector<Line>> ReadLines(const std::string& path, std::string_view setting) {
+  const absl::StatusOr<std::string> content = ReadSmallFile(path, setting);
   if (!content.ok()) return content.status();
   if (content->find('\0') != std::string::npos) {
     return absl::InvalidArgumentError(absl::StrCat(path, " is UTF-16 or not text; save it as UTF-8"));

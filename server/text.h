@@ -23,8 +23,9 @@ std::optional<std::string> FromHex(std::string_view hex);
 // The start of a user's text, quoted and in plain ASCII, for an error message.
 std::string Excerpt(std::string_view text);
 
-// A file of at most 1 MiB. An error names the path and the cause.
-absl::StatusOr<std::string> ReadSmallFile(const std::string& path);
+// A file of at most 1 MiB. An error names the cause, and the path only if there is such a file: the `setting` that
+// gave it may hold a secret by mistake.
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path, std::string_view setting);
 
 struct Line {
   size_t number;  // From 1.
@@ -32,6 +33,6 @@ struct Line {
 };
 
 // The trimmed lines of a small text file, less blank and `#` lines. Takes any line ending and a byte-order mark.
-absl::StatusOr<std::vector<Line>> ReadLines(const std::string& path);
+absl::StatusOr<std::vector<Line>> ReadLines(const std::string& path, std::string_view setting);
 
 }  // namespace rxhash::server

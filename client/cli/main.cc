@@ -208,10 +208,11 @@ void AddBenchCommand(CLI::App& app, CommandLine& line) {
       ->allow_extra_args(false);
 }
 
-absl::StatusOr<std::string> ReadSmallFile(const std::string& path) {
+// The path of no file is left unquoted, since the flag may hold a secret by mistake.
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const std::string& flag) {
   if (path.empty()) return "";
   std::ifstream file(path, std::ios::binary);
-  if (!file) return absl::NotFoundError(path + ": " + std::strerror(errno));
+  if (!file) return absl::NotFoundError("cannot read the file that " + flag + " names: " + std::strerror(errno));
   std::string text(size_t{4} << 20, '\0');
   text.resize(file.read(text.data(), static_cast<std::streamsize>(text.size())).gcount());
   if (text.empty() || !file.eof())
@@ -225,7 +226,7 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
     const char* token = std::getenv("RXHASH_CLIENT_TOKEN");
     return std::string(Trimmed(token == nullptr ? "" : token));
   }
-  auto text = ReadSmallFile(path);
+  auto text = ReadSmallFile(path, "--token-file");
   if (!text.ok()) return text;
   std::istringstream stream(*text);
   LineReader lines(stream);
@@ -241,9 +242,9 @@ std::chrono::milliseconds Milliseconds(double seconds) {
 }
 
 absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags) {
-  const auto roots = ReadSmallFile(flags.ca_file);
-  const auto certificate = ReadSmallFile(flags.certificate_file);
-  const auto key = ReadSmallFile(flags.key_file);
+  const auto roots = ReadSmallFile(flags.ca_file, "--tls-ca");
+  const auto certificate = ReadSmallFile(flags.certificate_file, "--tls-cert");
+  const auto key = ReadSmallFile(flags.key_file, "--tls-key");
   const auto token = ReadToken(flags.token_file);
   for (const auto* text : {&roots, &certificate, &key, &token}) {
     if (!text->ok()) return text->status();
@@ -313,6 +314,11 @@ Exit Main(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+  } catch (const CLI::ExtrasError&) {
+    // What follows an unknown flag may be a secret.
+    const std::string first = app.remaining(true).front();
+    app.exit(CLI::ExtrasError({first.substr(0, first.find('='))}));
+    return Exit::kFailed;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? Exit::kOk : Exit::kFailed;
   }

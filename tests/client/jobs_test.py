@@ -160,6 +160,13 @@ class SeveralServersTest(unittest.TestCase):
         with StandInServer() as server:
             self.assertEqual(hash_rows(server.address.replace("127.0.0.1", "localhost"), 2).firsts, hashes(2))
 
+    def test_a_secret_given_in_place_of_its_file_is_not_printed(self) -> None:
+        with StandInServer() as server:
+            for flag in ("--token-file", "--tls-key", "--token"):
+                message = hash_rows(server.address, 1, f"{flag}=secret", status=2).stderr
+                self.assertIn(flag, message)
+                self.assertNotIn("secret", message)
+
     def test_a_missing_or_malformed_server_is_named(self) -> None:
         gone = f"127.0.0.1:{free_ports(1)[0]}"
         self.assertIn(f"cannot reach a ready server at {gone}", hash_rows(gone, 1, status=2).stderr)

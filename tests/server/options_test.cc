@@ -67,6 +67,14 @@ TEST(Options, FlagsOverrideVariablesAndVariablesTheFile) {
   EXPECT_EQ(options.limits.stream_count, 1);
 }
 
+TEST(Options, VariablesMayEndInACarriageReturn) {
+  const test::TempFolder folder;
+  const Options options =
+      OptionsFrom({}, {{"RXHASH_CONFIG", folder.Write("conf", "cpu-threads = 3") + "\r"}, {"RXHASH_MAX_ITEMS", "\r"}});
+  EXPECT_EQ(options.cpu.threads, 3);
+  EXPECT_EQ(options.limits.item_count, Options().limits.item_count);
+}
+
 TEST(Options, ReadAFileAsEditorsSaveIt) {
   const test::TempFolder folder;
   const Options options =
@@ -137,7 +145,7 @@ TEST(Options, ListeningBeyondLoopbackNeedsProtectionOrTheFlag) {
 
 TEST(Options, EverySettingIsInTheHelpAndTheManual) {
   const std::string help = ReadInvocation({"--help"}, {})->text;
-  const std::string manual = ReadSmallFile(test::SourceDir() / "docs/server.md").value();
+  const std::string manual = ReadSmallFile(test::SourceDir() / "docs/server.md", "the test").value();
   Options options;
   for (const Setting& setting : SettingsOf(options)) {
     EXPECT_THAT(help, HasSubstr("--" + setting.name + " "));

@@ -114,7 +114,8 @@ TEST(Process, WithoutAGpuAutoSaysWhyAndCudaExits) {
 
 TEST(Process, BadSettingsEndItWithTheCause) {
   EXPECT_THAT(StartFailure({"--mode=quick"}), AllOf(HasSubstr("status 2"), HasSubstr("--mode")));
-  EXPECT_THAT(StartFailure({"--token-file=/nonexistent"}), AllOf(HasSubstr("status 2"), HasSubstr("/nonexistent")));
+  EXPECT_THAT(StartFailure({"--token-file=/nonexistent"}),
+              AllOf(HasSubstr("status 2"), HasSubstr("--token-file names: No such file")));
   EXPECT_THAT(StartFailure({"--host-memory=1MiB"}), HasSubstr("less than one key's cache"));
   EXPECT_THAT(StartFailure({"--host-memory=300MiB", "--pin-key=01,02"}), HasSubstr("status 1"));
   EXPECT_THAT(StartFailure({"--check-config"}), HasSubstr("status 0"));
@@ -163,6 +164,29 @@ TEST(Process, LogsHoldUsersTextAsTextAndNoToken) {
   }
 }
 
+TEST(Process, ASecretGivenInPlaceOfItsFileIsNotPrinted) {
+  const TempFolder folder;
+  const std::string certificate = "--tls-cert=" + folder.Write("certificate", "text");
+  for (const std::vector<std::string>& flags :
+       std::vector<std::vector<std::string>>{{"--token-file=secret"},
+                                             {"--token=secret"},
+                                             {"--token", "secret"},
+                                             {certificate, "--tls-key=KEY\nsecret"}}) {
+    EXPECT_THAT(StartFailure(flags), AllOf(HasSubstr("--t"), Not(HasSubstr("secret"))));
+  }
+}
+
+TEST(Process, TheLogSaysWhyAKeyIsInLightMode) {
+  const auto process = MustStart({"--mode=auto", "--host-memory=512MiB"});
+  Stub stub(Connect(process->address()));
+  v1::HashRequest request;
+  request.set_key("key");
+  request.add_items()->set_input("input");
+  EXPECT_EQ(Invoke(stub, &Stub::Hash, request).outcome, "OK");
+  EXPECT_EQ(process->Stop(), 0);
+  EXPECT_THAT(process->Log(), testing::ContainsRegex("serving in light mode[^\n]*reason=[^\n]*(budget|memory)"));
+}
+
 TEST(Process, SighupReloadsTokens) {
   const TempFolder folder;
   const auto process = MustStart({"--token-file", folder.Write("tokens", "old")});
@@ -195,7 +219,7 @@ class TlsProcess : public ::testing::Test {
 
   // Whether gRPC and HTTP both answer a client with the certificate `name`, or with none. They must agree.
   bool Admits(const ServerProcess& process, const std::string& name) const {
-    const auto read = [&](const std::string& file) { return server::ReadSmallFile(folder_.Path(file)).value(); };
+    const auto read = [&](const std::string& file) { return server::ReadSmallFile(folder_.Path(file), file).value(); };
     grpc::SslCredentialsOptions tls{.pem_root_certs = read("server.pem")};
     std::string curl =
         absl::StrCat("cd '", folder_.Path(""), "' && curl -qsf --noproxy '*' --cacert server.pem https://",
