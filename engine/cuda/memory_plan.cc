@@ -99,6 +99,7 @@ class Planner {
           "a GPU memory budget of ", Mebibytes(input_.budget_bytes), " has room for ", Room(DeviceBytes(split)),
           " scratchpads beside a key of ", Mebibytes(DeviceBytes(split)), ", but needs ", std::max<size_t>(count, 1)));
     }
+    if (count < options_.scratchpad_count) absl::StrAppend(&reason, "; only ", count, " scratchpads fit");
     return MemoryPlan{fast, std::move(reason), count, input_.budget_bytes - count * input_.bytes_per_hash};
   }
 

@@ -5,8 +5,6 @@
 namespace rxhash::cuda {
 namespace {
 
-constexpr double kSliceSeconds = 0.11;  // Leaves a margin of two to the 250 ms that a launch may take.
-constexpr uint32_t kProbeTurns = 16;    // The first launch of a job, which measures a turn.
 constexpr uint32_t kRoundsPerGraph = 19;
 // Each compiled key is a launch of its own, while one launch interprets any number.
 constexpr size_t kMostCompiledKeys = 24;
@@ -23,10 +21,7 @@ absl::Status ProgramRunner::RunSlices() {
   uint32_t previous = 0;
   for (uint32_t left = vm::TurnCount(job_.params); left > 0;) {
     const bool probing = seconds_per_turn_ == 0;
-    uint32_t most =
-        probing ? kProbeTurns : static_cast<uint32_t>(std::clamp<double>(kSliceSeconds / seconds_per_turn_, 1, left));
-    if (fixed_slice_ != 0) most = fixed_slice_;
-    const uint32_t turns = CeilDiv(left, CeilDiv(left, most));
+    const uint32_t turns = TurnsInLaunch(left, seconds_per_turn_, fixed_slice_);
     RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::execute, ExecuteKernel(job_, shape_, turns)));
     if (probing) RXHASH_GPU_TRY(timeline_.Settle(0));
     RXHASH_GPU_TRY(Pace());

@@ -35,6 +35,9 @@ constexpr double kLeastMargin = 1.065;
 constexpr double kAmpleMargin = 1.1;
 constexpr uint32_t kWarpSchedulers = 4;
 
+constexpr double kSliceSeconds = 0.11;  // Leaves a margin of two to the 250 ms that a launch may take.
+constexpr uint32_t kProbeTurns = 16;    // The first launch of a job, which measures a turn.
+
 double MeanImageSize(const randomx::VmParams& params) {
   constexpr uint32_t kSamples = 64;
   const auto scratch = std::make_unique<vm::CompilerScratch>();
@@ -92,6 +95,14 @@ std::optional<ExecuteShape> OnChipShape(const Card& card, const ExecuteShape& fu
   shape.share_bytes = (std::max(usual, vm::kSpreadSize + vm::MaxImageSize(params.program_size)) + 15) / 16 * 16;
   if (shape.resident_hashes() < hash_count || SharedBytes(params, shape) > card.shared_bytes) return std::nullopt;
   return shape;
+}
+
+uint32_t TurnsInLaunch(uint32_t turns_left, double seconds_per_turn, uint32_t fixed_slice) {
+  uint32_t most = kProbeTurns;
+  if (seconds_per_turn != 0)
+    most = static_cast<uint32_t>(std::clamp<double>(kSliceSeconds / seconds_per_turn, 1, turns_left));
+  if (fixed_slice != 0) most = fixed_slice;
+  return CeilDiv(turns_left, CeilDiv(turns_left, most));
 }
 
 }  // namespace rxhash::cuda

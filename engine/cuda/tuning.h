@@ -58,6 +58,10 @@ ExecuteShape ShapeFor(const ExecuteShape& full, uint32_t hash_count, bool whole_
 std::optional<ExecuteShape> OnChipShape(const Card& card, const ExecuteShape& full, const randomx::VmParams& params,
                                         uint32_t hash_count);
 
+// How many of the turns that are left to run next, so that a launch is short and the last is no stub. Until a turn has
+// been timed, `seconds_per_turn` is zero. A `fixed_slice` other than zero is the most instead.
+uint32_t TurnsInLaunch(uint32_t turns_left, double seconds_per_turn, uint32_t fixed_slice);
+
 // A block's shared memory is the signal table, AES tables for v2, the warps' shares, and room for the last row's
 // lanes to read past its end.
 inline constexpr uint32_t kSignalTableBytes = (sizeof(vm::SignalTable) + 15) / 16 * 16;

@@ -153,7 +153,8 @@ TEST_P(Conformance, GeneratedAndEdgeVectors) {
   std::vector<Row> rows = OwnTable("generated_vectors.tsv");
   std::ranges::copy(OwnTable("edge_vectors.tsv"), std::back_inserter(rows));
   Check(Sample(HashVectors(rows), [](const Bytes& key) {
-    return AsText(key) == "test key 000" || AsText(key) == "generator key 33" || key.size() == 61;
+    return AsText(key) == "test key 000" || AsText(key) == "generator key 33" || key.size() == 60 || key.size() == 61 ||
+           key.size() == 200;
   }));
 }
 

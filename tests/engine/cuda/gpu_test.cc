@@ -146,6 +146,24 @@ TEST_F(Gpu, HashesBatchesOfAnySize) {
   for (const size_t count : {0, 1, 31, 33, 1024, 1584, 1585, 4100, 9000}) {
     ExpectRight(HashAll(*worker, Brief("rx/0"), {key.get()}, count), Brief("rx/0"), {"a"});
   }
+  if (gpus[0]->info().scratchpad_bytes < 5 * kGiB) GTEST_SKIP() << "the card is too small for offsets past 4 GiB";
+}
+
+// Runs in a process of its own, in which the driver may use neither the build's machine code nor its PTX.
+TEST(GpuDeathTest, ACardThatTheBuildHasNoKernelForIsNamed) {
+  const Options options = {.gpus = {0}, .scratchpad_count = 1};
+  if (std::getenv("CUDA_DISABLE_PTX_JIT") == nullptr) {
+    if (const auto cluster = Cluster::Open(options); !cluster.ok()) GTEST_SKIP() << cluster.status();
+  }
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const std::array variables = {"CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT", "CUDA_CACHE_DISABLE"};
+  for (const char* variable : variables) setenv(variable, "1", 1);
+  const auto report = [&] {
+    std::cerr << Cluster::Open(options).status();
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(report(), testing::ExitedWithCode(0), "this build cannot run on .* of compute capability");
+  for (const char* variable : variables) unsetenv(variable);
 }
 
 TEST_F(Gpu, GivesTheSameHashesAtEverySliceAndShape) {

@@ -131,6 +131,20 @@ TEST(Tuning, SmallBatchesRunOnChipWhereAllTheirScratchpadsFit) {
   }
 }
 
+TEST(Tuning, LaunchesAreShortOnCardsOfAnySpeed) {
+  EXPECT_LE(TurnsInLaunch(2049, 0, 0), 16);
+  EXPECT_EQ(TurnsInLaunch(2049, 1.0, 0), 1);
+  EXPECT_EQ(TurnsInLaunch(2049, 1e-9, 7), 7);
+  for (const double seconds_per_turn : {1e-6, 6e-5, 1e-4, 3e-3, 0.1}) {
+    for (uint32_t left = 2049; left > 0;) {
+      const uint32_t turns = TurnsInLaunch(left, seconds_per_turn, 0);
+      ASSERT_TRUE(turns >= 1 && turns <= left) << turns;
+      EXPECT_LE(turns * seconds_per_turn, 0.125);
+      left -= turns;
+    }
+  }
+}
+
 TEST(Tuning, GroupsCoverEveryHashOnce) {
   for (const bool tight : {false, true}) {
     const ExecuteShape shape{.group_size = vm::kTeamsPerWarp, .tight = tight};
