@@ -156,6 +156,13 @@ struct Candidate {
   RXHASH_HOST_DEVICE bool IsNearest() const { return ::fma(remainder, slope * (1 + 0x1p-16), value) == value; }
 };
 
+// Tests both at once, with no branch between.
+RXHASH_HOST_DEVICE bool AreNearest(const Candidate& low, const Candidate& high) {
+  const bool first = low.IsNearest();
+  const bool second = high.IsNearest();
+  return first && second;
+}
+
 // The values of group E are positive, so rounding toward zero is rounding down. A remainder could underflow below
 // 2^-900, but they start above 2^-256: it would take one iteration over 640 divisions by nearly 2 to get there.
 class Multiplier {
@@ -171,7 +178,7 @@ class Multiplier {
   RXHASH_HOST_DEVICE Pair Divide(const Pair& x, const Pair& divisor) const {
     const Candidate low = Candidate::Quotient(x.low, divisor.low);
     const Candidate high = Candidate::Quotient(x.high, divisor.high);
-    if (low.IsNearest() & high.IsNearest()) return {Redirect(low, 0), Redirect(high, 0)};
+    if (AreNearest(low, high)) return {Redirect(low, 0), Redirect(high, 0)};
     const auto slowly = [&](double dividend, double by) {
       const double nearest = dividend / by;
       return RedirectSlowly(nearest, ::fma(-nearest, by, dividend));
@@ -182,7 +189,7 @@ class Multiplier {
   RXHASH_HOST_DEVICE Pair Root(const Pair& x) const {
     const Candidate low = Candidate::Root(::fabs(x.low));
     const Candidate high = Candidate::Root(::fabs(x.high));
-    if (low.IsNearest() & high.IsNearest()) return {Redirect(low, mirror()), Redirect(high, mirror())};
+    if (AreNearest(low, high)) return {Redirect(low, mirror()), Redirect(high, mirror())};
     const auto slowly = [&](double square) {
       const double nearest = ::sqrt(square);
       return RedirectSlowly(nearest, ::fma(-nearest, nearest, square));

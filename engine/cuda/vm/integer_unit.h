@@ -76,7 +76,7 @@ struct IntegerUnit {
     warp.LoadIf(seated, warp.signal_table() | now.signals_offset(), fetched);
     Seek(warp, lane, std::min(last_cell + kCellSize, end));
     b = slot + SignExtend(now.immediate);
-    signals = seated & (control < limit) ? fetched : 0;
+    signals = (seated & (control < limit)) ? fetched : 0;
     target = image + now.target_offset();
     const uint32_t offset = ScratchpadOffset();
     const bool near = kOnChip && IsSpread(offset);
