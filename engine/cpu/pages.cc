@@ -33,7 +33,7 @@ void InterleaveOverNodes(uint8_t* address, size_t size) {
 
 // Null if too few are reserved.
 Mapping MapReservedHugePages(size_t size, bool shared) {
-  Mapping pages(MapAnonymous(size, MAP_HUGETLB | MAP_HUGE_2MB), {size});
+  Mapping pages(MapAnonymous(size, MAP_HUGETLB | MAP_HUGE_2MB), {size, true});
   if (pages == nullptr) return pages;
   if (shared) InterleaveOverNodes(pages.get(), size);
   // A container's limit on huge pages shows only when they are touched, and then as SIGBUS. This finds it sooner.
@@ -63,6 +63,11 @@ absl::StatusOr<Mapping> AllocatePages(size_t size, PagePolicy policy, const char
   madvise(pages.get(), size, policy.huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   if (policy.shared) InterleaveOverNodes(pages.get(), size);
   return pages;
+}
+
+void ReleasePages(const Mapping& pages, size_t kept) {
+  const Unmapper& extent = pages.get_deleter();
+  if (!extent.reserved && kept < extent.size) madvise(&pages[kept], extent.size - kept, MADV_DONTNEED);
 }
 
 }  // namespace rxhash::cpu

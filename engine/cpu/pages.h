@@ -13,6 +13,7 @@ inline constexpr size_t kHugePageSize = 2 << 20;
 
 struct Unmapper {
   size_t size = 0;
+  bool reserved = false;  // Whether they are reserved huge pages.
   void operator()(uint8_t* address) const;
 };
 
@@ -32,5 +33,9 @@ struct PagePolicy {
 
 // Zeroed memory that begins at a multiple of kHugePageSize. Fails with ResourceExhausted, naming `purpose`.
 absl::StatusOr<Mapping> AllocatePages(size_t size, PagePolicy policy, const char* purpose);
+
+// Gives the system back all but the first `kept` bytes, a multiple of kHugePageSize. The rest stays usable, with any
+// content. Reserved huge pages stay, since they might not be had again.
+void ReleasePages(const Mapping& pages, size_t kept);
 
 }  // namespace rxhash::cpu

@@ -1,6 +1,7 @@
 #include "engine/cpu/workers.h"
 
 #include <thread>
+#include <utility>
 
 #include "engine/cpu/jit_machine.h"
 #include "engine/randomx/interpreter.h"
@@ -70,11 +71,16 @@ class JitWorker : public Worker {
         const Hash256 hash = crypto::Blake2b256(BytesOf(machine_.state(lane).registers));
         results[begun - finished.size() + lane] = Judge(*batch.algorithm, finished[lane], hash);
       }
-      if (next.empty()) return absl::OkStatus();
+      if (next.empty()) break;
+      uses_later_lanes_ |= next.size() > 1;
       if (absl::Status status = RunPrograms(batch, next.size(), KeyOf(next[0])); !status.ok()) return status;
       begun += next.size();
       finished = next;
     }
+    // A batch too small to fill the lanes means that the worker has time to spare, so it keeps one scratchpad only.
+    if (batch.items.size() < seeds_.size() && std::exchange(uses_later_lanes_, false))
+      ReleasePages(scratchpads_, kHugePageSize);
+    return absl::OkStatus();
   }
 
  private:
@@ -121,6 +127,7 @@ class JitWorker : public Worker {
   JitMachine machine_;
   std::vector<randomx::AesState> seeds_;
   std::vector<randomx::ProgramBytes> programs_;
+  bool uses_later_lanes_ = false;
 };
 
 }  // namespace

@@ -224,6 +224,16 @@ TEST(Pages, AreAlignedZeroedAndWritable) {
   }
 }
 
+TEST(Pages, ThoseGivenBackLeaveTheRestAndStayUsable) {
+  const Mapping pages = AllocatePages(2 * kHugePageSize, {.huge = false}, "a test").value();
+  pages[kHugePageSize - 1] = pages[kHugePageSize] = 7;
+  ReleasePages(pages, 2 * kHugePageSize);
+  EXPECT_EQ(pages[kHugePageSize], 7);
+  ReleasePages(pages, kHugePageSize);
+  EXPECT_EQ(pages[kHugePageSize - 1], 7);
+  EXPECT_EQ(pages[kHugePageSize]++, 0);
+}
+
 // A made-up /proc and /sys.
 class Machine : public testing::Test {
  protected:
