@@ -232,7 +232,7 @@ std::vector<Setting> LimitSettings(Options& o) {
       {group, "max-items", "N", "Items in a request (65536)", Number(o.limits.item_count, 1, 1 << 22)},
       {group, "max-request-size", "SIZE", "A request message (16MiB)", Size(o.limits.request_bytes, kMost)},
       {group, "max-streams", "N", "Open calls of VerifyStream (256)", Number(o.limits.stream_count, 1, kMost)},
-      {group, "stream-window", "N", "Unanswered items at which a stream stops reading (0: from the bulk queue)",
+      {group, "stream-window", "N", "Unanswered items at which a stream stops reading (0: from the queues)",
        Number(o.limits.stream_window_items, 0, kMost)},
       {group, "max-nonce-ranges", "N", "Open calls of HashNonces (256)",
        Number(o.engine.max_nonce_range_count, 1, kMost)},

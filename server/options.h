@@ -20,7 +20,7 @@ struct Limits {
   size_t item_count = 65'536;
   size_t request_bytes = 16 << 20;
   size_t stream_count = 256;       // Open calls of VerifyStream.
-  size_t stream_window_items = 0;  // Unanswered items at which a stream stops reading. Zero: from the bulk queue.
+  size_t stream_window_items = 0;  // Unanswered items at which a stream stops reading. Zero: from the queues.
 };
 
 enum class BackendChoice { kAuto, kCpu, kCuda };

@@ -69,7 +69,7 @@ class Planner {
     return static_cast<double>(in_flight) * (split.computes() ? kLightModeSpeed : 1.0);
   }
 
-  // A partly computed dataset is as slow as light mode. A quarter on the host gains 5% at best, for pinned memory and a
+  // A partly computed dataset is as slow as light mode. A quarter on the host gains 8% at best, for pinned memory and a
   // slower build. So neither is chosen unasked.
   absl::StatusOr<MemoryPlan> Choose(const std::string& remark) const {
     const Split whole = ToSplit({}, 1);
