@@ -283,14 +283,14 @@ size_t KeyTable::DriverRoom() const {
 }
 
 // Whether the slot's memory is free now. If not, starts to free it where that is allowed.
-bool KeyTable::FindMemory(Slot& slot, Time now) {
+bool KeyTable::FindMemory(Slot& slot, size_t driver_room, Time now) {
   bool free_now = true;
   bool coming = true;
   for (size_t index = 0; index < pools_.size(); ++index) {
     Pool& pool = pools_[index];
     const size_t bytes = BytesIn(index, slot);
     if (bytes == 0) continue;
-    const size_t room = bytes + (slot.device == nullptr ? DriverRoom() : 0);
+    const size_t room = bytes + (slot.device == nullptr ? driver_room : 0);
     if (pool.has_waiter || !Reclaim(index, slot, room, now)) {
       coming = false;
       pool.has_waiter |= slot.required();
@@ -314,11 +314,12 @@ KeyTable::Plan KeyTable::MakePlan(Time now) {
       for (const Slot& slot : entry.slots) pool.spare += slot.leaving() && !retired(slot) ? BytesIn(index, slot) : 0;
     }
   }
+  const size_t driver_room = DriverRoom();
   for (Slot* slot : Line()) {
     plan.waiting = true;
     // An earlier slot may have evicted this one's cache.
     if (!HasBuilder(*slot) || (slot->device != nullptr && slot->entry->cache().phase != Phase::kReady)) continue;
-    if (FindMemory(*slot, now)) {
+    if (FindMemory(*slot, driver_room, now)) {
       if (slot->device == nullptr) urgent_streak_ = slot->want() == Need::kUrgent ? urgent_streak_ + 1 : 0;
       slot->progress = 0.0;
       Enter(*slot, Phase::kBuilding, now);

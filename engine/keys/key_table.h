@@ -141,7 +141,7 @@ class KeyTable {
   std::vector<Slot*> Line();
   bool HasBuilder(const Slot& slot) const;
   size_t DriverRoom() const;
-  bool FindMemory(Slot& slot, Time now);
+  bool FindMemory(Slot& slot, size_t driver_room, Time now);
   bool Reclaim(size_t pool, const Slot& slot, size_t bytes, Time now);
   std::vector<Slot*> Victims(size_t pool, const Slot& slot, Time now);
   void Close(Slot& slot, Time now);
