@@ -17,6 +17,20 @@ struct Load {
   size_t item_count = 0;
   size_t bytes = 0;
   size_t interactive_count = 0;  // Among the items.
+
+  void Add(const Load& other) {
+    item_count += other.item_count;
+    bytes += other.bytes;
+    interactive_count += other.interactive_count;
+  }
+  void Remove(const Load& other) {
+    item_count -= other.item_count;
+    bytes -= other.bytes;
+    interactive_count -= other.interactive_count;
+  }
+  bool IsUnder(const Load& window) const {
+    return item_count < window.item_count && bytes < window.bytes && interactive_count < window.interactive_count;
+  }
 };
 
 // Enough to keep the devices busy, and little enough that one stream leaves room in the queue for others.
@@ -87,9 +101,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     const std::lock_guard lock(mutex_);
     if (end_) return false;
     exchanges_.push_back(exchange);
-    held_.item_count += exchange->load.item_count;
-    held_.bytes += exchange->load.bytes;
-    held_.interactive_count += exchange->load.interactive_count;
+    held_.Add(exchange->load);
     return true;
   }
 
@@ -110,9 +122,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
 
   void OnWriteDone(bool ok) override {
     const std::lock_guard lock(mutex_);
-    held_.item_count -= exchanges_.front()->load.item_count;
-    held_.bytes -= exchanges_.front()->load.bytes;
-    held_.interactive_count -= exchanges_.front()->load.interactive_count;
+    held_.Remove(exchanges_.front()->load);
     exchanges_.pop_front();
     writing_ = false;
     broken_ |= !ok;
@@ -154,8 +164,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
       }
     }
     // Two requests are always allowed, so that the second is at hand when the first is done.
-    const bool room = exchanges_.size() < 2 || (held_.item_count < window_.item_count && held_.bytes < window_.bytes &&
-                                                held_.interactive_count < window_.interactive_count);
+    const bool room = exchanges_.size() < 2 || held_.IsUnder(window_);
     if (room && !reading_ && !end_ && !broken_) {
       reading_ = true;
       StartRead(&incoming_);
