@@ -23,6 +23,17 @@ class Load : public FakeServerTest {
       return calls->Write(request);
     }
 
+    // Sends `batch` under the tags from 0 on and ends the writing. Gives those tags as Rest does.
+    std::string SendAll(int count, const v1::VerifyRequest& batch) const {
+      std::string tags;
+      for (int tag = 0; tag < count; ++tag) {
+        Send(tag, batch);
+        tags += std::to_string(tag) + " ";
+      }
+      calls->WritesDone();
+      return tags;
+    }
+
     // Reads to the end, and gives the tags and then the outcome, such as "1 2 OK".
     std::string Rest() const {
       std::string seen;
@@ -85,12 +96,7 @@ TEST_F(Load, AStreamWaitsForRoomInsteadOfBeingRefused) {
   Serve({"--bulk-queue-hashes=50", "--stream-window=100"});
   cpu_.run_gate.Close();
   Stream stream(*stub_);
-  std::string expected;
-  for (int tag = 0; tag < 20; ++tag) {
-    stream.Send(tag, ManyProofs(20));
-    expected += std::to_string(tag) + " ";
-  }
-  stream.calls->WritesDone();
+  const std::string expected = stream.SendAll(20, ManyProofs(20));
   EXPECT_TRUE(AwaitQueued(100));
   cpu_.run_gate.Open();
   EXPECT_EQ(stream.Rest(), expected + "OK");
@@ -100,12 +106,7 @@ TEST_F(Load, AStreamOfSharesFillsOnlyHalfOfTheirQueue) {
   Serve({"--interactive-queue-hashes=64"});
   cpu_.run_gate.Close();
   Stream stream(*stub_);
-  std::string expected;
-  for (int tag = 0; tag < 20; ++tag) {
-    stream.Send(tag, ManyProofs(8));
-    expected += std::to_string(tag) + " ";
-  }
-  stream.calls->WritesDone();
+  const std::string expected = stream.SendAll(20, ManyProofs(8));
   EXPECT_TRUE(AwaitQueued(32));
   std::this_thread::sleep_for(std::chrono::milliseconds(100));
   EXPECT_TRUE(AwaitQueued(32));
