@@ -38,6 +38,12 @@ struct ModeInfo {
   double min_batch_seconds = 0.0;  // For a batch of one.
 };
 
+// How a device builds caches by itself, without the host's.
+struct CacheBuildInfo {
+  size_t max_key_count = 0;  // In one call of BuildKeys. Zero if the device cannot.
+  double seconds = 0.0;      // A first guess. One call takes about as long for many keys as for one.
+};
+
 // Fixed for the life of a back end.
 struct DeviceInfo {
   std::string name;  // "cpu", "gpu0", ...: short and stable, fit for a metric's label.
@@ -50,6 +56,7 @@ struct DeviceInfo {
   size_t driver_bytes = 0;      // Host memory that its driver takes. The devices of a process share it.
   ModeInfo light;
   ModeInfo fast;
+  CacheBuildInfo cache_build;
 
   const ModeInfo& in(Mode mode) const { return mode == Mode::kFast ? fast : light; }
 };
@@ -112,6 +119,21 @@ class Backend {
   // later, as the CPU's light mode does.
   virtual absl::StatusOr<std::unique_ptr<DeviceKey>> LoadKey(std::shared_ptr<const randomx::Cache> cache, Mode mode,
                                                              const BuildControl& control) = 0;
+
+  // Builds the caches of `keys` in the device's own memory, all at once, and gives each key in light mode. Nothing has
+  // compared these caches with the host's. Only for a device whose info().cache_build offers it.
+  virtual absl::StatusOr<std::vector<std::unique_ptr<DeviceKey>>> BuildKeys(const randomx::CacheParams& /*params*/,
+                                                                            std::span<const ByteSpan> /*keys*/,
+                                                                            const BuildControl& /*control*/) {
+    return absl::UnimplementedError("this device builds no caches");
+  }
+
+  // Builds a key in fast mode from the same key in light mode on this device, which may be destroyed afterwards. Only
+  // for a device that offers BuildKeys.
+  virtual absl::StatusOr<std::unique_ptr<DeviceKey>> BuildDataset(const DeviceKey& /*light*/,
+                                                                  const BuildControl& /*control*/) {
+    return absl::UnimplementedError("this device builds datasets only from the host's caches");
+  }
 
   // A GPU has memory for info().worker_count workers at a time. The CPU gives as many as are asked for.
   virtual absl::StatusOr<std::unique_ptr<Worker>> NewWorker() = 0;
