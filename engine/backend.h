@@ -10,7 +10,6 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "engine/monero/difficulty.h"
 #include "engine/randomx/cache.h"
 
 namespace rxhash {
@@ -26,6 +25,8 @@ struct KeyCost {
   size_t host_bytes = 0;
   size_t device_bytes = 0;     // Counts against DeviceInfo::key_memory_bytes.
   double build_seconds = 0.0;  // A first guess.
+  // The part of device_bytes that is needed only while LoadKey runs. BuildDataset never needs it.
+  size_t transient_bytes = 0;
 };
 
 // How a device does in one mode. Speeds are first guesses for rx/0, to be replaced by measurement.
@@ -83,12 +84,10 @@ struct BuildControl {
 struct WorkItem {
   const DeviceKey* key = nullptr;  // From this back end, for the cache parameters of the batch's algorithm.
   ByteSpan input;
-  monero::Difficulty difficulty;  // Zero if none is asked for.
 };
 
 struct WorkResult {
   Hash256 hash{};
-  bool meets_difficulty = false;  // Whether randomx::ProofValue meets the item's difficulty. True for zero.
 };
 
 // Any number of items, which may differ in key, mode and length. Runs fastest with each key's items side by side.

@@ -18,11 +18,6 @@ absl::Status CheckForStop(const Batch& batch) {
   return batch.should_stop && batch.should_stop() ? absl::CancelledError("the batch was cancelled") : absl::OkStatus();
 }
 
-WorkResult Judge(const randomx::Algorithm& algorithm, const WorkItem& item, const Hash256& hash) {
-  return {hash, item.difficulty.IsZero() ||
-                    monero::MeetsDifficulty(ProofValue(algorithm, item.input, hash), item.difficulty)};
-}
-
 class InterpretingWorker : public Worker {
  public:
   explicit InterpretingWorker(Mapping scratchpad) : scratchpad_(std::move(scratchpad)) {}
@@ -37,7 +32,7 @@ class InterpretingWorker : public Worker {
         return value;
       };
       const std::span scratchpad(scratchpad_.get(), randomx::kMaxScratchpadSize);
-      results[i] = Judge(*batch.algorithm, item, InterpretHash(batch.algorithm->vm, item.input, read_item, scratchpad));
+      results[i] = {InterpretHash(batch.algorithm->vm, item.input, read_item, scratchpad)};
     }
     return absl::OkStatus();
   }
@@ -68,8 +63,7 @@ class JitWorker : public Worker {
       for (size_t lane = 0; lane < std::max(finished.size(), next.size()); ++lane) {
         TurnOver(params, lane, lane < finished.size(), lane < next.size() ? &next[lane] : nullptr);
         if (lane >= finished.size()) continue;
-        const Hash256 hash = crypto::Blake2b256(BytesOf(machine_.state(lane).registers));
-        results[begun - finished.size() + lane] = Judge(*batch.algorithm, finished[lane], hash);
+        results[begun - finished.size() + lane] = {crypto::Blake2b256(BytesOf(machine_.state(lane).registers))};
       }
       if (next.empty()) break;
       uses_later_lanes_ |= next.size() > 1;

@@ -78,14 +78,13 @@ absl::Status GpuWorker::RunPart(const Batch& batch, std::span<const uint32_t> me
       }
       keys.back().run.count += lookahead;
     }
-    tasks.push_back({inputs_.data() + inputs.size(), item.input.size(), part.segments(), item.difficulty});
+    tasks.push_back({inputs_.data() + inputs.size(), item.input.size(), part.segments()});
     inputs.insert(inputs.end(), item.input.begin(), item.input.end());
   }
   if (!inputs.empty()) RXHASH_GPU_TRY(Copy(inputs_.data(), inputs.data(), inputs.size(), timeline_.stream()));
   RXHASH_GPU_TRY(Copy(tasks_.data(), tasks.data(), tasks.size(), timeline_.stream()));
 
   Job job = MakeJob(algorithm.vm, members.size());
-  job.proves_by_commitment = algorithm.proves_by_commitment;
   if (!keys.empty()) job.missing_items = missing_items_.data();
   // Launches that alternate with computing items are too short to pay for bringing scratchpads on chip.
   job.on_chip = keys.empty() && !device_.one_shape;

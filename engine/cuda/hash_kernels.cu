@@ -191,12 +191,7 @@ __global__ void __launch_bounds__(kHashThreads) Order(const __grid_constant__ Jo
 __global__ void __launch_bounds__(kHashThreads) Finish(const __grid_constant__ Job job) {
   const uint32_t hash = ThreadIndex();
   if (hash >= job.count) return;
-  const Task& task = job.tasks[hash];
-  const auto result = LoadBytes<Hash256>(Digest(32, BytesOf(job.states[hash].registers)).data());
-  const Hash256 proof = job.proves_by_commitment && !task.difficulty.IsZero()
-                            ? LoadBytes<Hash256>(Digest(32, {task.input, task.input_size}, result).data())
-                            : result;
-  job.results[hash] = {result, monero::MeetsDifficulty(proof, task.difficulty)};
+  job.results[hash] = {LoadBytes<Hash256>(Digest(32, BytesOf(job.states[hash].registers)).data())};
 }
 
 KernelCall ThreadPerHash(void (*kernel)(Job), const Job& job) {

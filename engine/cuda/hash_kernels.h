@@ -14,7 +14,6 @@ struct Task {
   const uint8_t* input;
   size_t input_size;
   const vm::SegmentTable* segments;
-  monero::Difficulty difficulty;
 };
 
 // What a hash needs beside its scratchpad and state.
@@ -36,7 +35,6 @@ struct Counters {
 // A view of device memory for `count` hashes. Each array has an element for each hash unless it says otherwise.
 struct Job {
   randomx::VmParams params;
-  bool proves_by_commitment;
   bool on_chip;  // As the shape of its VM kernel is.
   uint32_t count;
   const Task* tasks;

@@ -363,6 +363,7 @@ Snapshot Core::GetSnapshot() {
   Snapshot snapshot = {.host_memory = memory.front()};
   for (const keys::KeyInfo& key : store_->List()) ++snapshot.key_counts.at(static_cast<size_t>(key.state));
   const std::lock_guard lock(mutex_);
+  snapshot.can_serve = CheckRoute(devices_, {}).ok();
   snapshot.queues = {admissions_[0].use(), admissions_[1].use()};
   for (const Device& device : devices_) {
     snapshot.devices.push_back(SnapshotOf(device, options_.mode, clock_.Now()));

@@ -102,7 +102,7 @@ void Core::Run(ActiveBatch& batch, Worker& worker) {
   for (const ActiveBatch::Piece& piece : batch.pieces) {
     for (const uint32_t index : piece.items) {
       const Item& item = piece.job->items[index];
-      items.push_back({piece.lease.get(), item.input, item.difficulty});
+      items.push_back({piece.lease.get(), item.input});
     }
   }
   const StopCheck is_unwanted = [&batch] {

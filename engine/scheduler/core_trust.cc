@@ -32,19 +32,16 @@ void ForEachItem(const ActiveBatch& batch, Visit visit) {
 void Core::Settle(ActiveBatch& batch) {
   Device& device = *batch.device;
   std::vector<Judgement> judgements;
-  bool filter_agrees = true;
   if (batch.status.ok()) {
     judgements.reserve(batch.hash_count);
     ForEachItem(batch, [&](const ActiveBatch::Piece& piece, uint32_t item, size_t position) {
       judgements.push_back(Judge(piece.job->items[item], batch.results[position].hash));
-      filter_agrees &= judgements.back().meets_difficulty == batch.results[position].meets_difficulty;
     });
     ReportBatch(batch);
   }
 
   Section section(*this);
   section.answers_here = device.is_cpu();
-  if (!filter_agrees) TakeOut(device, Fault::kMismatch, absl::DataLossError("it misjudged a hash's difficulty"));
   if (!batch.status.ok() && !absl::IsCancelled(batch.status) && !absl::IsResourceExhausted(batch.status)) {
     TakeOut(device, Fault::kError, batch.status);
   }
@@ -181,7 +178,10 @@ void Core::TakeOut(Device& device, Fault fault, const absl::Status& cause) {
   device.state = DeviceState::kFailed;
   device.fault = cause;
   store_->Retire(device.index);
-  events_.emplace_back([this, &device, fault, cause] { observer_.OnDeviceFailed(device.info, fault, cause); });
+  events_.emplace_back([this, &device, fault, cause] {
+    observer_.OnDeviceFailed(device.info, fault, cause);
+    observer_.OnDeviceLost(device.info, cause);
+  });
   NoteReadiness();
 
   while (!device.batches.empty()) {

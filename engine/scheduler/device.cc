@@ -80,6 +80,7 @@ DeviceSnapshot SnapshotOf(const Device& device, ModePolicy policy, Time now) {
   DeviceSnapshot snapshot = {.info = &device.info,
                              .state = device.state,
                              .fault = device.fault,
+                             .lost = device.state == DeviceState::kFailed,
                              .checks_only = device.checks_only,
                              .best_mode = device.no_fast_mode ? Mode::kLight : Mode::kFast,
                              .hash_count = device.hash_count,

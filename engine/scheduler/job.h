@@ -7,6 +7,7 @@
 
 #include "engine/backend.h"
 #include "engine/keys/clock.h"
+#include "engine/monero/difficulty.h"
 
 namespace rxhash::scheduler {
 

@@ -9,7 +9,7 @@ namespace rxhash::scheduler {
 enum class DeviceState {
   kChecking,  // Has yet to pass its known answers.
   kHealthy,
-  kFailed,  // Taken out until the engine is restarted.
+  kFailed,  // Taken out. After a stall it is tested again, and may return.
 };
 
 // Why a hash was computed.
@@ -60,6 +60,9 @@ class Observer : public keys::Observer {
   virtual void OnDeviceHealthy(const DeviceInfo&) {}
   virtual void OnDeviceFailed(const DeviceInfo&, Fault, const absl::Status& /*cause*/) {}
 
+  // A device that was taken out will not return before the engine is restarted.
+  virtual void OnDeviceLost(const DeviceInfo&, const absl::Status& /*cause*/) {}
+
   // Engine::Readiness() may have changed; ask it.
   virtual void OnReadinessChange() {}
 };
@@ -68,6 +71,7 @@ struct DeviceSnapshot {
   const DeviceInfo* info = nullptr;
   DeviceState state = DeviceState::kChecking;
   absl::Status fault;             // The cause of kFailed.
+  bool lost = false;              // Is kFailed, and will not return.
   bool checks_only = false;       // Runs rechecks and audits, and no requests.
   Mode best_mode = Mode::kLight;  // The fastest that the options and the budget allow,
   std::string best_mode_reason;   // and why.
@@ -92,6 +96,8 @@ struct Snapshot {
   std::array<QueueSnapshot, 2> queues;  // By Priority.
   keys::MemoryUse host_memory;
   std::array<size_t, 4> key_counts{};  // By keys::State.
+  // False, and for good, once every device that may take work is lost, or the CPU that must recheck their results.
+  bool can_serve = true;
 };
 
 std::string_view Name(DeviceState state);

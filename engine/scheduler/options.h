@@ -27,7 +27,9 @@ struct KeyRequest {
   // If absent: light mode, and a dataset too under ModePolicy::kFast or where the device already holds another key's.
   std::optional<Mode> mode;
   std::optional<DeviceKind> device;  // If absent, every device that can.
-  bool pin = false;                  // Keep it until it is released.
+  bool pin = false;                  // Keep it until it is released,
+  std::optional<Duration> pin_time;  // or until this has passed. A later pin never shortens an earlier one.
+  std::string client;                // As in JobOptions.
 };
 
 struct KnownAnswer {

@@ -13,20 +13,10 @@
 namespace rxhash::test {
 namespace {
 
-using monero::Difficulty;
 using randomx::Algorithm;
 
 const Algorithm& Rx(std::string_view name) { return *randomx::FindAlgorithm(name); }
 CacheId IdOf(const HashVector& vector) { return {vector.algorithm->cache, vector.key}; }
-
-// Asks in turn for the highest difficulty that the vector meets, one more, none, and 2^64 more. Returns the verdict.
-bool ChooseDifficulty(const HashVector& vector, size_t turn, Difficulty& difficulty) {
-  const auto hash = LoadBytes<Hash256>(FromHex(vector.hash).data());
-  difficulty =
-      turn % 4 == 2 ? Difficulty{} : monero::ReachedDifficulty(ProofValue(*vector.algorithm, vector.input, hash));
-  if (turn % 2 == 1) ++difficulty.words[turn % 4 / 2];
-  return turn % 2 == 0;
-}
 
 // The behaviour tests use the cheapest algorithm, under two keys, with the interpreter's answers.
 const Algorithm& Cheap() { return Rx("rx/arq"); }
@@ -130,19 +120,18 @@ class Conformance : public testing::TestWithParam<Target> {
   void CheckBatch(const Algorithm& algorithm, const std::map<CacheId, std::unique_ptr<DeviceKey>>& keys,
                   const std::vector<HashVector>& vectors) const {
     std::vector<WorkItem> items;
-    std::vector<std::pair<const HashVector*, bool>> expected;
+    std::vector<const HashVector*> expected;
     for (const HashVector& vector : vectors) {
       if (vector.algorithm != &algorithm || !keys.contains(IdOf(vector))) continue;
-      WorkItem& item = items.emplace_back(WorkItem{keys.at(IdOf(vector)).get(), vector.input});
-      expected.emplace_back(&vector, ChooseDifficulty(vector, &vector - vectors.data(), item.difficulty));
+      items.push_back({keys.at(IdOf(vector)).get(), vector.input});
+      expected.push_back(&vector);
     }
     const std::vector<WorkResult> results = Run(algorithm, items);
     for (size_t i = 0; i < items.size(); ++i) {
-      const auto& [vector, meets] = expected[i];
+      const HashVector* vector = expected[i];
       SCOPED_TRACE(testing::Message() << algorithm.name << ", key " << ToHex(vector->key) << ", item " << i << " of "
                                       << items.size() << ", " << vector->input.size() << " bytes");
       ASSERT_EQ(ToHex(results[i].hash), vector->hash);
-      EXPECT_EQ(results[i].meets_difficulty, meets);
       if (vector->commitment.empty()) continue;
       EXPECT_EQ(ToHex(randomx::Commitment(vector->input, results[i].hash)), vector->commitment);
     }

@@ -67,8 +67,6 @@ class FakeWorker : public Worker {
       Hash256& hash = results[i].hash;
       hash = FakeHash(*batch.algorithm, cache.key, item.input);
       hash[0] ^= device_.lies ? 1 : 0;
-      const Hash256 value = randomx::ProofValue(*batch.algorithm, item.input, hash);
-      results[i].meets_difficulty = monero::MeetsDifficulty(value, item.difficulty) != device_.inverts_filter;
     }
     std::this_thread::sleep_until(end);
     device_.hash_count += results.size();

@@ -88,7 +88,6 @@ class FakeDevice {
   std::atomic<absl::StatusCode> light_error = absl::StatusCode::kOk;
   std::atomic<absl::StatusCode> dataset_error = absl::StatusCode::kOk;
   std::atomic<bool> lies = false;             // Every hash has its lowest bit flipped.
-  std::atomic<bool> inverts_filter = false;   // meets_difficulty is wrong.
   std::atomic<bool> has_bad_dataset = false;  // The second half of each dataset is wrong.
 
   std::atomic<size_t> hash_count = 0;

@@ -169,13 +169,6 @@ TEST_F(TrustTest, AuditsThatTheCpuCannotKeepUpWithAreSkipped) {
   EXPECT_EQ(cpu.hash_count, 1024);
 }
 
-TEST_F(TrustTest, AGpuWhoseFilterIsWrongIsTakenOut) {
-  Start({&cpu, &gpu});
-  gpu.inverts_filter = true;
-  ExpectItemsFail(Submit(Many("key", 5, "", kEasy), kOnGpu), Reason::kDeviceFault);
-  EXPECT_EQ(events["failed gpu0 mismatch"], 1);
-}
-
 TEST_F(TrustTest, TheWorkOfAFaultyGpuFinishesElsewhere) {
   Start({&cpu, &gpu});
   const CallPtr call = StartOnBoth();
