@@ -1,15 +1,14 @@
 #include "engine/crypto/argon2d.h"
 
+#include <algorithm>
+
 #include "engine/crypto/blake2b.h"
 
 namespace rxhash::crypto {
 namespace {
 
-constexpr uint32_t kSlices = 4;
 constexpr uint32_t kVersion = 0x13;
 constexpr uint32_t kTypeD = 0;
-
-inline uint64_t MultiplyAdd(uint64_t a, uint64_t b) { return a + b + 2 * (a & 0xffffffff) * (b & 0xffffffff); }
 
 // The permutation P, over eight pairs of words that lie `stride` words apart.
 inline void Permute(uint64_t* words, int stride) {
@@ -17,18 +16,7 @@ inline void Permute(uint64_t* words, int stride) {
   RXHASH_UNROLL
   for (int g = 0; g < 8; ++g) {
     const int diagonal = g / 4;
-    uint64_t& a = at(g % 4);
-    uint64_t& b = at(4 + (g + diagonal) % 4);
-    uint64_t& c = at(8 + (g + 2 * diagonal) % 4);
-    uint64_t& d = at(12 + (g + 3 * diagonal) % 4);
-    a = MultiplyAdd(a, b);
-    d = RotateRight(d ^ a, 32);
-    c = MultiplyAdd(c, d);
-    b = RotateRight(b ^ c, 24);
-    a = MultiplyAdd(a, b);
-    d = RotateRight(d ^ a, 16);
-    c = MultiplyAdd(c, d);
-    b = RotateRight(b ^ c, 63);
+    Argon2Mix(at(g % 4), at(4 + (g + diagonal) % 4), at(8 + (g + 2 * diagonal) % 4), at(12 + (g + 3 * diagonal) % 4));
   }
 }
 
@@ -60,21 +48,13 @@ Argon2Block FirstBlock(const Hash512& initial, uint32_t column, uint32_t lane) {
 
 void FillSegment(std::span<Argon2Block> memory, uint32_t lanes, uint32_t pass, uint32_t slice, uint32_t lane,
                  Argon2Compress compress) {
-  const uint32_t lane_size = memory.size() / lanes;
-  const uint32_t segment_size = lane_size / kSlices;
-  const bool opening = pass == 0 && slice == 0;
-  const uint32_t finished = (pass == 0 ? slice : kSlices - 1) * segment_size;
-  const uint32_t window_start = pass == 0 ? 0 : (slice + 1) % kSlices * segment_size;
-  Argon2Block* const own = &memory[size_t{lane} * lane_size];
-  for (uint32_t i = opening ? 2 : 0; i < segment_size; ++i) {
-    const uint32_t column = slice * segment_size + i;
-    const Argon2Block& previous = own[(column == 0 ? lane_size : column) - 1];
-    const uint64_t j1 = previous.words[0] & 0xffffffff;
-    const uint32_t other = opening || lanes == 1 ? lane : static_cast<uint32_t>(previous.words[0] >> 32) % lanes;
-    const uint32_t window = other == lane ? finished + i - 1 : finished - (i == 0 ? 1 : 0);
-    uint32_t reference = window_start + window - 1 - static_cast<uint32_t>(window * (j1 * j1 >> 32) >> 32);
-    if (reference >= lane_size) reference -= lane_size;
-    compress(previous, memory[size_t{other} * lane_size + reference], own[column], pass != 0);
+  const Argon2Shape shape{lanes, static_cast<uint32_t>(memory.size() / lanes)};
+  const Argon2Segment segment(shape, pass, slice, lane);
+  Argon2Block* const own = &memory[size_t{lane} * shape.lane_size];
+  const uint32_t end = (slice + 1) * shape.segment_size();
+  for (uint32_t column = pass == 0 && slice == 0 ? 2 : slice * shape.segment_size(); column < end; ++column) {
+    const Argon2Block& previous = own[(column == 0 ? shape.lane_size : column) - 1];
+    compress(previous, memory[segment.Reference(column, previous.words[0])], own[column], pass != 0);
   }
 }
 
@@ -92,15 +72,17 @@ void PortableArgon2Compress(const Argon2Block& previous, const Argon2Block& refe
   for (size_t i = 0; i < mixed.words.size(); ++i) out.words[i] ^= mixed.words[i];
 }
 
+std::array<Argon2Block, 2> FirstArgon2Blocks(const Argon2Params& params, uint32_t block_count, uint32_t lane) {
+  const Hash512 initial = InitialHash(params, block_count);
+  return {FirstBlock(initial, 0, lane), FirstBlock(initial, 1, lane)};
+}
+
 void FillArgon2d(const Argon2Params& params, std::span<Argon2Block> memory, Argon2Compress compress) {
-  const Hash512 initial = InitialHash(params, memory.size());
   for (uint32_t lane = 0; lane < params.lanes; ++lane) {
-    for (uint32_t column = 0; column < 2; ++column) {
-      memory[memory.size() / params.lanes * lane + column] = FirstBlock(initial, column, lane);
-    }
+    std::ranges::copy(FirstArgon2Blocks(params, memory.size(), lane), &memory[memory.size() / params.lanes * lane]);
   }
   for (uint32_t pass = 0; pass < params.passes; ++pass) {
-    for (uint32_t slice = 0; slice < kSlices; ++slice) {
+    for (uint32_t slice = 0; slice < Argon2Shape::kSlices; ++slice) {
       for (uint32_t lane = 0; lane < params.lanes; ++lane)
         FillSegment(memory, params.lanes, pass, slice, lane, compress);
     }

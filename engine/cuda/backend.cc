@@ -9,20 +9,25 @@ namespace {
 
 constexpr size_t kMemoryOrderHashes = 2048;
 constexpr size_t kDriverHostBytes = size_t{256} << 20;  // Half of it once keys are compiled.
-constexpr double kUploadSeconds = 0.05;
-constexpr double kSegmentSecondsPerMultiprocessor = 0.02;  // Of the card, when builds are many.
+
+// Measured on an H100. The second two are for one segment on one multiprocessor.
+constexpr double kArgon2Seconds = 0.8;
+constexpr double kAssembledSegmentSeconds = 0.026;
+constexpr double kInterpretedSegmentSeconds = 0.13;
+constexpr double kUploadSeconds = 0.03;
 
 ModeInfo DescribeMode(const Device& device, const Split& split, std::string placement) {
   const double slowdown = split.computes() ? 1 / kLightModeSpeed : 1;
   const double latency = device.tuning.seconds_per_hash * slowdown;
   const double peak = device.tuning.hashes_per_second_per_multiprocessor * device.card.multiprocessor_count / slowdown;
-  const double build =
-      kSegmentSecondsPerMultiprocessor * (split.on_gpus + split.host) / device.card.multiprocessor_count;
+  const double segment_seconds = device.assembler.ok() ? kAssembledSegmentSeconds : kInterpretedSegmentSeconds;
+  const double build = segment_seconds * (split.on_gpus + split.host) / device.card.multiprocessor_count;
   return {.available = true,
           .placement = std::move(placement),
           .key_cost = {.host_bytes = split.host * kSegmentSize,
                        .device_bytes = DeviceBytes(split),
-                       .build_seconds = kUploadSeconds + build},
+                       .build_seconds = split == Split{} ? kUploadSeconds : build,
+                       .transient_bytes = split.computes() ? 0 : randomx::kCacheSize},
           .full_batch_size = device.plan.scratchpad_count,
           .hashes_per_second = std::min(peak, static_cast<double>(device.plan.scratchpad_count) / latency),
           .min_batch_seconds = latency};
@@ -35,12 +40,15 @@ DeviceInfo Describe(const Device& device, size_t index) {
           .kind = DeviceKind::kGpu,
           .model = device.model,
           .code_path = absl::StrCat("CUDA device ", device.ordinal, ", sm_", device.card.architecture, ", ",
-                                    shape.block_count, " multiprocessors with ", shape.warp_count, " warps each"),
+                                    shape.block_count, " multiprocessors with ", shape.warp_count, " warps each",
+                                    device.assembler.ok() ? "" : "; keys are slower to start, since ",
+                                    device.assembler.message()),
           .key_memory_bytes = plan.key_bytes,
           .scratchpad_bytes = plan.scratchpad_count * GpuWorker::kBytesPerHash,
           .driver_bytes = kDriverHostBytes,
           .light = DescribeMode(device, {}, "computed=100: light mode keeps only the cache"),
-          .fast = plan.fast ? DescribeMode(device, *plan.fast, plan.reason) : ModeInfo{.placement = plan.reason}};
+          .fast = plan.fast ? DescribeMode(device, *plan.fast, plan.reason) : ModeInfo{.placement = plan.reason},
+          .cache_build = {.max_key_count = MostKeysToBuild(device), .seconds = kArgon2Seconds}};
 }
 
 class CudaBackend final : public GpuBackend {
@@ -54,6 +62,17 @@ class CudaBackend final : public GpuBackend {
   absl::StatusOr<std::unique_ptr<DeviceKey>> LoadKey(std::shared_ptr<const randomx::Cache> cache, Mode mode,
                                                      const BuildControl& control) override {
     return cluster_->LoadKey(index_, *cache, mode, control);
+  }
+
+  absl::StatusOr<std::vector<std::unique_ptr<DeviceKey>>> BuildKeys(const randomx::CacheParams& params,
+                                                                    std::span<const ByteSpan> keys,
+                                                                    const BuildControl& control) override {
+    return cluster_->BuildKeys(index_, params, keys, control);
+  }
+
+  absl::StatusOr<std::unique_ptr<DeviceKey>> BuildDataset(const DeviceKey& light,
+                                                          const BuildControl& control) override {
+    return cluster_->BuildDataset(index_, light, control);
   }
 
   absl::StatusOr<std::unique_ptr<Worker>> NewWorker() override {

@@ -30,7 +30,8 @@ struct Options {
   size_t scratchpad_count = 0;            // Hashes in flight on each device. Zero means chosen from the budget.
   uint32_t warps_per_multiprocessor = 0;  // The launch shape. Zero means the tuning table's.
   uint32_t slice_iterations = 0;          // VM iterations in a launch. Zero means as many as keep it short.
-  uint32_t most_compilers = 4;            // Threads of each device that compile keys in light mode.
+  uint32_t most_compilers = 4;            // Threads of each device that compile keys, where they are not assembled.
+  bool assemble_keys = true;              // False leaves every key to the driver's compiler, for tests and benchmarks.
   bool one_shape = false;                 // Runs small batches as it does large ones, for tests and benchmarks.
 };
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "engine/cuda/cache_kernel.h"
 #include "engine/cuda/gpu_worker.h"
 
 namespace rxhash::cuda {
@@ -16,8 +17,9 @@ absl::StatusOr<std::vector<int>> ChooseOrdinals(const Options& options) {
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);
   if (error == cudaErrorInsufficientDriver) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("no NVIDIA driver for CUDA ", CUDART_VERSION / 1000, " or later is installed"));
+    return absl::FailedPreconditionError(absl::StrCat("no NVIDIA driver for CUDA ", CUDART_VERSION / 1000,
+                                                      " or later is installed; it needs version ",
+                                                      CUDART_VERSION >= 13000 ? 580 : 570, " or later"));
   }
   if (error != cudaSuccess) return absl::FailedPreconditionError(cudaGetErrorString(error));
   for (const int ordinal : options.gpus) {
@@ -64,6 +66,8 @@ absl::Status Survey(Device& device, const Options& options, std::span<const int>
                                                       properties.minor, ": ", status.message()));
   }
   RXHASH_GPU_TRY(PrepareExecuteKernel(device.card.shared_bytes));
+  RXHASH_GPU_TRY(PrepareItemKernels());
+  RXHASH_GPU_TRY(PrepareCacheKernel());
   size_t free = 0;
   size_t total = 0;
   RXHASH_CUDA_TRY(cudaMemGetInfo(&free, &total));
@@ -92,7 +96,22 @@ absl::StatusOr<std::vector<MemoryPlan>> PlanAll(std::vector<PlanInput> inputs, c
   return PlanAll(std::move(inputs), options);
 }
 
+// A key that one device holds alone.
+absl::StatusOr<std::unique_ptr<DeviceKey>> MakeKey(Device& device, std::shared_ptr<const GpuCache> cache, Mode mode,
+                                                   const BuildControl& control) {
+  const std::optional<Split> split = mode == Mode::kFast ? device.plan.fast : Split{};
+  if (!split) return absl::ResourceExhaustedError(device.plan.reason);
+  auto dataset = Dataset::Build(std::array{Dataset::Member{&device, std::move(cache)}}, *split, control);
+  if (!dataset.ok()) return dataset.status();
+  return std::make_unique<GpuKey>(*std::move(dataset), 0, mode);
+}
+
 }  // namespace
+
+size_t MostKeysToBuild(const Device& device) {
+  if (device.plan.fast && device.plan.fast->shared()) return 0;
+  return std::min<size_t>(kMostCachesAtOnce, device.card.multiprocessor_count);
+}
 
 absl::StatusOr<std::shared_ptr<Cluster>> Cluster::Open(const Options& options) {
   const absl::StatusOr<std::vector<int>> ordinals = ChooseOrdinals(options);
@@ -112,19 +131,53 @@ absl::StatusOr<std::shared_ptr<Cluster>> Cluster::Open(const Options& options) {
     std::erase(readers, device.ordinal);
     RXHASH_GPU_TRY(device.Select());
     RXHASH_GPU_TRY(device.key_memory.Open(device.ordinal, device.plan.key_bytes, readers));
+    device.assembler = options.assemble_keys
+                           ? device.item_compiler.OpenAssembler(device.card.architecture, device.key_memory)
+                           : absl::CancelledError("the assembler is turned off");
   }
   return cluster;
 }
 
 absl::StatusOr<std::unique_ptr<DeviceKey>> Cluster::LoadKey(size_t index, const randomx::Cache& cache, Mode mode,
                                                             const BuildControl& control) {
-  Device* const own = &device(index);
-  if (mode == Mode::kFast && !own->plan.fast) return absl::ResourceExhaustedError(own->plan.reason);
-  const Split split = mode == Mode::kFast ? *own->plan.fast : Split{};
-  auto dataset =
-      split.shared() ? SharedDataset(split, cache, control) : Dataset::Build({&own, 1}, split, cache, control);
-  if (!dataset.ok()) return dataset.status();
-  return std::make_unique<GpuKey>(*std::move(dataset), split.shared() ? index : 0, mode);
+  Device& own = device(index);
+  if (mode == Mode::kFast && own.plan.fast && own.plan.fast->shared()) {
+    auto dataset = SharedDataset(*own.plan.fast, cache, control);
+    if (!dataset.ok()) return dataset.status();
+    return std::make_unique<GpuKey>(*std::move(dataset), index, mode);
+  }
+  auto uploaded = GpuCache::Upload(own, cache);
+  if (!uploaded.ok()) return uploaded.status();
+  return MakeKey(own, *std::move(uploaded), mode, control);
+}
+
+absl::StatusOr<std::vector<std::unique_ptr<DeviceKey>>> Cluster::BuildKeys(size_t index,
+                                                                           const randomx::CacheParams& params,
+                                                                           std::span<const ByteSpan> keys,
+                                                                           const BuildControl& control) {
+  Device& own = device(index);
+  if (keys.size() > MostKeysToBuild(own)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("this GPU builds ", MostKeysToBuild(own), " caches at once at most"));
+  }
+  const auto caches = GpuCache::Build(own, params, keys, control);
+  if (!caches.ok()) return caches.status();
+  std::vector<std::unique_ptr<DeviceKey>> built;
+  for (const std::shared_ptr<const GpuCache>& cache : *caches) {
+    auto key = MakeKey(own, cache, Mode::kLight, {});
+    if (!key.ok()) return key.status();
+    built.push_back(*std::move(key));
+  }
+  if (control.on_progress) control.on_progress(1);
+  return built;
+}
+
+absl::StatusOr<std::unique_ptr<DeviceKey>> Cluster::BuildDataset(size_t index, const DeviceKey& light,
+                                                                 const BuildControl& control) {
+  if (light.mode() != Mode::kLight || MostKeysToBuild(device(index)) == 0) {
+    return absl::InvalidArgumentError("a dataset is built from a light key, on a GPU that shares no datasets");
+  }
+  return MakeKey(device(index), static_cast<const GpuKey&>(light).part().cache(), Mode::kFast, control);
 }
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Cluster::SharedDataset(const Split& split, const randomx::Cache& cache,
@@ -138,9 +191,13 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Cluster::SharedDataset(const Spli
 
   const std::lock_guard building(shared->building);
   if (std::shared_ptr<const Dataset> built = shared->dataset.lock()) return built;
-  std::vector<Device*> members(size());
-  std::ranges::transform(devices_, members.begin(), &std::unique_ptr<Device>::get);
-  auto dataset = Dataset::Build(members, split, cache, control);
+  std::vector<Dataset::Member> members;
+  for (const std::unique_ptr<Device>& device : devices_) {
+    auto uploaded = GpuCache::Upload(*device, cache);
+    if (!uploaded.ok()) return uploaded.status();
+    members.push_back({device.get(), *std::move(uploaded)});
+  }
+  auto dataset = Dataset::Build(members, split, control);
   if (dataset.ok()) shared->dataset = *dataset;
   return dataset;
 }

@@ -17,6 +17,11 @@ class Cluster {
 
   absl::StatusOr<std::unique_ptr<DeviceKey>> LoadKey(size_t index, const randomx::Cache& cache, Mode mode,
                                                      const BuildControl& control);
+  absl::StatusOr<std::vector<std::unique_ptr<DeviceKey>>> BuildKeys(size_t index, const randomx::CacheParams& params,
+                                                                    std::span<const ByteSpan> keys,
+                                                                    const BuildControl& control);
+  absl::StatusOr<std::unique_ptr<DeviceKey>> BuildDataset(size_t index, const DeviceKey& light,
+                                                          const BuildControl& control);
 
  private:
   // The first GPU to ask builds every part, and the others wait for it.
@@ -32,5 +37,9 @@ class Cluster {
   std::mutex mutex_;
   std::map<std::pair<randomx::CacheParams, std::vector<uint8_t>>, std::shared_ptr<Shared>> shared_;
 };
+
+// How many keys a device takes in one call of BuildKeys. None if its datasets are shared, since another GPU's LoadKey
+// would then be given one whose cache the host has never seen.
+size_t MostKeysToBuild(const Device& device);
 
 }  // namespace rxhash::cuda

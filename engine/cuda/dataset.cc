@@ -8,51 +8,37 @@ namespace {
 using randomx::Item;
 
 // A launch waits for a gap between the launches of a running batch, so there should be few. This many segments for each
-// multiprocessor take an H100 55 ms to interpret, and twice as many take less when compiled. The host is slower to
-// write.
+// multiprocessor take an H100 55 ms to interpret, and twice as many take less in the key's own kernel. The host is
+// slower to write.
 constexpr double kSegmentsPerMultiprocessor = 0.5;
 constexpr uint32_t kMostSegmentsToHost = 16;
 
 }  // namespace
 
 DatasetPart::~DatasetPart() {
-  if (compiled_) compiled_->Abandon();
   if (stream_) Wait(stream_.get()).IgnoreError();
 }
 
-absl::Status DatasetPart::Upload(const randomx::Cache& cache, uint32_t segment_count) {
+absl::Status DatasetPart::Allocate(uint32_t segment_count) {
   RXHASH_GPU_TRY(device_.Select());
   RXHASH_GPU_TRY(Create(stream_, true));
-  const std::vector<ItemInstruction> code = EncodeItemCode(cache.programs);
   KeyMemory& memory = device_.key_memory;
   if (segment_count != 0) RXHASH_GPU_TRY(memory.Allocate(items_, size_t{segment_count} * vm::kSegmentItemCount));
-  RXHASH_GPU_TRY(memory.Allocate(cache_, randomx::kCacheItemCount));
-  RXHASH_GPU_TRY(memory.Allocate(code_, code.size()));
   RXHASH_GPU_TRY(memory.Allocate(segments_, 1));
-  RXHASH_GPU_TRY(memory.Allocate(probe_items_, 2 * kProbeCount));
-  RXHASH_GPU_TRY(memory.Allocate(probe_indices_, kProbeCount));
-  RXHASH_GPU_TRY(Copy(code_.get(), code.data(), code.size(), stream_.get()));
-  RXHASH_GPU_TRY(
-      Copy(cache_.get(), reinterpret_cast<const Item*>(cache.bytes()), randomx::kCacheItemCount, stream_.get()));
-  compiled_ =
-      std::make_shared<CompiledItems>(cache.programs, Run(nullptr, &probe_items_[kProbeCount], kProbeCount / 2));
-  return Wait(stream_.get());
-}
-
-KernelCall DatasetPart::ItemsKernel(const ItemRun& run) const {
-  return compiled_->ready() ? compiled_->Kernel(run) : InterpretManyItemsKernel(run);
+  RXHASH_GPU_TRY(memory.Allocate(probe_items_, kProbeCount));
+  return memory.Allocate(probe_indices_, kProbeCount);
 }
 
 absl::Status DatasetPart::Compute(uint32_t first_segment, uint32_t segment_count, Item* out, bool to_host,
                                   const std::function<absl::Status(uint32_t)>& on_done) {
   uint32_t most = std::max(1, static_cast<int>(device_.card.multiprocessor_count * kSegmentsPerMultiprocessor));
-  if (compiled_->ready()) most *= 2;
+  if (cache_->kernel().ready()) most *= 2;
   if (to_host) most = std::min(most, kMostSegmentsToHost);
   for (uint32_t done = 0; done < segment_count;) {
     const uint32_t count = std::min(most, segment_count - done);
-    ItemRun run = Run(nullptr, out + size_t{done} * vm::kSegmentItemCount, count * vm::kSegmentItemCount);
+    ItemRun run = cache_->Run(nullptr, out + size_t{done} * vm::kSegmentItemCount, count * vm::kSegmentItemCount);
     run.first = (first_segment + done) * vm::kSegmentItemCount;
-    RXHASH_GPU_TRY(ItemsKernel(run).Launch(stream_.get()));
+    RXHASH_GPU_TRY(cache_->Compute(run).Launch(stream_.get()));
     RXHASH_GPU_TRY(Wait(stream_.get()));
     RXHASH_GPU_TRY(on_done(count));
     done += count;
@@ -64,12 +50,7 @@ absl::Status DatasetPart::Publish(const vm::SegmentTable& table, bool computes) 
   RXHASH_GPU_TRY(device_.Select());
   RXHASH_GPU_TRY(Copy(segments_.get(), &table, 1, stream_.get()));
   RXHASH_GPU_TRY(Wait(stream_.get()));
-  if (!computes) {
-    compiled_.reset();
-    cache_.reset();
-    return absl::OkStatus();
-  }
-  if (!compiled_->ready()) device_.item_compiler.Request(compiled_);
+  if (!computes) cache_.reset();
   return absl::OkStatus();
 }
 
@@ -81,11 +62,12 @@ absl::StatusOr<std::vector<Item>> DatasetPart::ReadItems(std::span<const uint32_
   const std::lock_guard lock(probe_mutex_);
   std::vector<Item> items(indices.size());
   for (size_t done = 0; done < indices.size(); done += kProbeCount) {
-    const ItemRun run =
-        Run(probe_indices_.get(), probe_items_.get(), std::min<size_t>(kProbeCount, indices.size() - done));
+    const auto count = static_cast<uint32_t>(std::min<size_t>(kProbeCount, indices.size() - done));
+    const ItemRun run = cache_ ? cache_->Run(probe_indices_.get(), probe_items_.get(), count)
+                               : ItemRun{.indices = probe_indices_.get(), .items = probe_items_.get(), .count = count};
     RXHASH_GPU_TRY(Copy(run.indices, &indices[done], run.count, stream_.get()));
     RXHASH_GPU_TRY(GatherItemsKernel(run, segments()).Launch(stream_.get()));
-    if (compiled_) RXHASH_GPU_TRY(ItemsKernel(run).Launch(stream_.get()));
+    if (cache_) RXHASH_GPU_TRY(cache_->Compute(run).Launch(stream_.get()));
     RXHASH_GPU_TRY(Wait(stream_.get()));  // A copy to ordinary host memory would wait by spinning.
     RXHASH_GPU_TRY(Copy(&items[done], run.items, run.count, stream_.get()));
     RXHASH_GPU_TRY(Wait(stream_.get()));
@@ -93,33 +75,28 @@ absl::StatusOr<std::vector<Item>> DatasetPart::ReadItems(std::span<const uint32_
   return items;
 }
 
-absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Build(std::span<Device* const> members, const Split& split,
-                                                              const randomx::Cache& cache,
+absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Build(std::span<const Member> members, const Split& split,
                                                               const BuildControl& control) {
   auto dataset = std::make_shared<Dataset>();
-  for (Device* device : members) dataset->parts_.push_back(std::make_unique<DatasetPart>(*device));
-  RXHASH_GPU_TRY(dataset->Fill(split, cache, control));
+  for (const auto& [device, cache] : members) dataset->parts_.push_back(std::make_unique<DatasetPart>(*device, cache));
+  RXHASH_GPU_TRY(dataset->Fill(split, control));
   for (uint32_t member = 0; member < members.size(); ++member) {
     RXHASH_GPU_TRY(dataset->parts_[member]->Publish(dataset->TableFor(split, member), split.computes()));
   }
   return dataset;
 }
 
-absl::Status Dataset::Fill(const Split& split, const randomx::Cache& cache, const BuildControl& control) {
+absl::Status Dataset::Fill(const Split& split, const BuildControl& control) {
   const double total = std::max<double>(1, static_cast<double>(parts_.size()) * split.local + split.host);
   uint32_t done = 0;
   const auto on_done = [&](uint32_t segments) {
     done += segments;
-    if (control.on_progress) control.on_progress(done / total);
-    return control.should_stop && control.should_stop() ? absl::CancelledError("the build was stopped")
-                                                        : absl::OkStatus();
+    return Report(control, done / total);
   };
   RXHASH_GPU_TRY(on_done(0));
   for (uint32_t member = 0; member < parts_.size(); ++member) {
     DatasetPart& part = *parts_[member];
-    const auto use = part.device_.activity.Begin();
-    RXHASH_GPU_TRY(part.Upload(cache, split.local));
-    if (split.local != 0 && !part.device_.activity.MayInterpretDataset()) part.compiled_->Compile().IgnoreError();
+    RXHASH_GPU_TRY(part.Allocate(split.local));
     const uint32_t first = FirstLocalSegment(split, member, parts_.size());
     const uint32_t before_wrap = std::min(split.local, split.on_gpus - first);
     Item* const items = part.items_.get();

@@ -19,7 +19,7 @@ absl::Status GpuWorker::Allocate(size_t capacity) {
   RXHASH_GPU_TRY(workspaces_.Allocate(capacity));
   RXHASH_GPU_TRY(order_.Allocate(capacity));
   RXHASH_GPU_TRY(group_visits_.Allocate(capacity));
-  RXHASH_GPU_TRY(counters_.Allocate(1));
+  RXHASH_GPU_TRY(counters_.Allocate(ProgramRunner::kMostParts));
   RXHASH_GPU_TRY(missing_items_.Allocate(capacity * vm::kMaxLookahead));
   RXHASH_GPU_TRY(computed_items_.Allocate(capacity * vm::kMaxLookahead));
   RXHASH_GPU_TRY(item_runs_.Allocate(capacity));
@@ -44,7 +44,6 @@ Job GpuWorker::MakeJob(const randomx::VmParams& params, uint32_t count) const {
 
 absl::Status GpuWorker::Run(const Batch& batch, std::span<WorkResult> results) {
   RXHASH_GPU_TRY(device_.Select());
-  const auto use = device_.activity.Begin();
   std::vector<uint32_t> by_key(batch.items.size());
   std::iota(by_key.begin(), by_key.end(), 0);
   std::ranges::sort(by_key, {}, [&](uint32_t i) { return batch.items[i].key; });
@@ -64,19 +63,17 @@ absl::Status GpuWorker::Run(const Batch& batch, std::span<WorkResult> results) {
 
 absl::Status GpuWorker::RunPart(const Batch& batch, std::span<const uint32_t> members, std::span<WorkResult> results) {
   const randomx::Algorithm& algorithm = *batch.algorithm;
-  const uint32_t lookahead = vm::Lookahead(algorithm.vm);
   std::vector<uint8_t> inputs;
   std::vector<Task> tasks;
   std::vector<ComputingKey> keys;
   for (const uint32_t member : members) {
     const WorkItem& item = batch.items[member];
     const DatasetPart& part = static_cast<const GpuKey*>(item.key)->part();
-    if (part.compiled() != nullptr) {
+    if (const GpuCache* cache = part.cache().get()) {
       if (tasks.empty() || tasks.back().segments != part.segments()) {
-        const size_t first = tasks.size() * lookahead;
-        keys.push_back({part.compiled(), part.Run(missing_items_.data() + first, computed_items_.data() + first, 0)});
+        keys.push_back({cache, static_cast<uint32_t>(tasks.size()), 0});
       }
-      keys.back().run.count += lookahead;
+      ++keys.back().hash_count;
     }
     tasks.push_back({inputs_.data() + inputs.size(), item.input.size(), part.segments()});
     inputs.insert(inputs.end(), item.input.begin(), item.input.end());
@@ -86,8 +83,7 @@ absl::Status GpuWorker::RunPart(const Batch& batch, std::span<const uint32_t> me
 
   Job job = MakeJob(algorithm.vm, members.size());
   if (!keys.empty()) job.missing_items = missing_items_.data();
-  // Launches that alternate with computing items are too short to pay for bringing scratchpads on chip.
-  job.on_chip = keys.empty() && !device_.one_shape;
+  job.on_chip = !device_.one_shape;
   if (!full_shapes_.contains(&algorithm))
     full_shapes_[&algorithm] = FullShape(device_.card, device_.tuning, algorithm.vm);
   RXHASH_GPU_TRY(Hash(job, full_shapes_[&algorithm], keys, batch.should_stop));
@@ -117,12 +113,9 @@ absl::Status GpuWorker::RunPrograms(const randomx::VmParams& params, std::span<c
 
 // Runs on chip if the job asks for that and fits. Leaves the results in host_results_. Even after an error, nothing is
 // still running that could use a key.
-absl::Status GpuWorker::Hash(Job job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
+absl::Status GpuWorker::Hash(const Job& job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
                              const StopCheck& should_stop, std::span<const randomx::ProgramBytes> programs) {
-  ExecuteShape shape = ShapeFor(full_shape, job.count, !keys.empty());
-  if (job.on_chip) shape = OnChipShape(device_.card, full_shape, job.params, job.count).value_or(shape);
-  job.on_chip = shape.on_chip;
-  ProgramRunner runner(job, shape, keys, item_runs_.data(), device_.slice_iterations, timeline_, should_stop);
+  ProgramRunner runner(device_, job, full_shape, keys, item_runs_.data(), timeline_, should_stop);
   const absl::Status launched = LaunchStages(job, runner, programs);
   RXHASH_GPU_TRY(timeline_.Settle(0));
   RXHASH_GPU_TRY(launched);
@@ -143,9 +136,6 @@ absl::Status GpuWorker::LaunchStages(const Job& job, ProgramRunner& runner,
                                         sizeof programs[0], sizeof programs[0], programs.size(), cudaMemcpyDefault,
                                         timeline_.stream()));
     }
-    RXHASH_CUDA_TRY(cudaMemsetAsync(job.counters, 0, sizeof(Counters), timeline_.stream()));
-    RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::compile, CompileKernel(job)));
-    RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::compile, OrderKernel(job)));
     RXHASH_GPU_TRY(runner.Run());
   }
   RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::final_hash, FingerprintKernel(job)));

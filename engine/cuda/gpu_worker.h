@@ -32,7 +32,7 @@ class GpuWorker final : public Worker {
   absl::Status Allocate(size_t capacity);
   Job MakeJob(const randomx::VmParams& params, uint32_t count) const;
   absl::Status RunPart(const Batch& batch, std::span<const uint32_t> members, std::span<WorkResult> results);
-  absl::Status Hash(Job job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
+  absl::Status Hash(const Job& job, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
                     const StopCheck& should_stop, std::span<const randomx::ProgramBytes> programs = {});
   absl::Status LaunchStages(const Job& job, ProgramRunner& runner, std::span<const randomx::ProgramBytes> programs);
 

@@ -42,10 +42,10 @@ struct Job {
   vm::HashState* states;
   Workspace* workspaces;
   uint32_t* order;
-  uint32_t* group_visits;               // Zero between launches.
-  Counters* counters;                   // Just one.
-  uint32_t* missing_items;              // Lookahead(params) each. Null if every item is stored.
-  const randomx::Item* computed_items;  // The same.
+  uint32_t* group_visits;         // Zero between launches.
+  Counters* counters;             // One for each part.
+  uint32_t* missing_items;        // Lookahead(params) each. Null if every item is stored.
+  randomx::Item* computed_items;  // The same.
   WorkResult* results;
 
   RXHASH_HOST_DEVICE uint8_t* Scratchpad(uint32_t hash) const {

@@ -1,5 +1,6 @@
 #include "engine/cuda/item_code.h"
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 
@@ -46,19 +47,39 @@ absl::string_view PtxTemplate(const randomx::SuperscalarInstruction& in) {
 constexpr absl::string_view kPtxPrologue = R"(.version 6.3
 .target sm_75
 .address_size 64
-.visible .entry $0(.param .align 8 .b8 run[$1]) .maxntid $2 {
+.visible .entry $0(.param .align 8 .b8 run[$1]) {
 .reg .b64 r<8>, c<8>, t, next, cache, out;
-.reg .b32 thread, x, y, z;
+.reg .b32 thread, x, y, z, v<32>;
 .reg .pred p;
-mov.u32 x,%ctaid.x; mov.u32 y,%tid.x; mad.lo.u32 thread,x,$2,y;
-ld.param.u32 x,[run+$3]; setp.ge.u32 p,thread,x; @p ret;
-ld.param.u32 x,[run+$4]; add.u32 x,x,thread;
-ld.param.u64 t,[run+$5]; setp.ne.u64 p,t,0; mad.wide.u32 t,thread,4,t; @p ld.global.u32 x,[t];
+mov.u32 x,%ctaid.x; mov.u32 y,%tid.x; mov.u32 z,%ntid.x; mad.lo.u32 thread,x,z,y;
+ld.param.u32 x,[run+$2]; setp.ge.u32 p,thread,x; @p ret;
+ld.param.u32 x,[run+$3]; add.u32 x,x,thread;
+ld.param.u64 t,[run+$4]; setp.ne.u64 p,t,0; mad.wide.u32 t,thread,4,t; @p ld.global.u32 x,[t];
 setp.eq.u32 p,x,0xffffffff; @p ret;
 cvt.u64.u32 next,x;
-ld.param.u64 cache,[run+$6];
-ld.param.u64 out,[run+$7]; mad.wide.u32 out,thread,64,out;
+ld.param.u64 cache,[run+$5];
+ld.param.u64 out,[run+$6]; mad.wide.u32 out,thread,64,out;
 )";
+
+// `append_program` runs one program on r0 to r7, mixes in the cache line c0 to c7, and leaves its address register in
+// `next`.
+std::string KernelPtx(absl::FunctionRef<void(std::string& ptx, uint32_t program)> append_program) {
+  std::string ptx = absl::Substitute(kPtxPrologue, kItemKernelName, sizeof(ItemRun), offsetof(ItemRun, count),
+                                     offsetof(ItemRun, first), offsetof(ItemRun, indices), offsetof(ItemRun, cache),
+                                     offsetof(ItemRun, items));
+  absl::SubstituteAndAppend(&ptx, "add.u64 t,next,1; mul.lo.u64 t,t,$0U;\n", randomx::kItemMultiplier);
+  for (int i = 0; i < 8; ++i) absl::SubstituteAndAppend(&ptx, "xor.b64 r$0,t,$1U;\n", i, randomx::ItemSeedMasks()[i]);
+  for (uint32_t program = 0; program < randomx::kCacheAccesses; ++program) {
+    absl::SubstituteAndAppend(&ptx, "cvt.u32.u64 x,next; and.b32 x,x,$0; mad.wide.u32 t,x,64,cache;\n",
+                              randomx::kCacheItemCount - 1);
+    for (int i = 0; i < 8; i += 2)
+      absl::SubstituteAndAppend(&ptx, "ld.global.v2.b64 {c$0,c$1},[t+$2];\n", i, i + 1, 8 * i);
+    append_program(ptx, program);
+  }
+  for (int i = 0; i < 8; i += 2)
+    absl::SubstituteAndAppend(&ptx, "st.global.v2.b64 [out+$2],{r$0,r$1};\n", i, i + 1, 8 * i);
+  return ptx + "}\n";
+}
 
 }  // namespace
 
@@ -76,26 +97,48 @@ std::vector<ItemInstruction> EncodeItemCode(std::span<const randomx::Superscalar
 }
 
 std::string ItemKernelPtx(std::span<const randomx::SuperscalarProgram> programs) {
-  std::string ptx = absl::Substitute(kPtxPrologue, kItemKernelName, sizeof(ItemRun), kItemKernelThreads,
-                                     offsetof(ItemRun, count), offsetof(ItemRun, first), offsetof(ItemRun, indices),
-                                     offsetof(ItemRun, cache), offsetof(ItemRun, items));
-  absl::SubstituteAndAppend(&ptx, "add.u64 t,next,1; mul.lo.u64 t,t,$0U;\n", randomx::kItemMultiplier);
-  for (int i = 0; i < 8; ++i) absl::SubstituteAndAppend(&ptx, "xor.b64 r$0,t,$1U;\n", i, randomx::ItemSeedMasks()[i]);
-  for (const randomx::SuperscalarProgram& program : programs) {
-    absl::SubstituteAndAppend(&ptx, "cvt.u32.u64 x,next; and.b32 x,x,$0; mad.wide.u32 t,x,64,cache;\n",
-                              randomx::kCacheItemCount - 1);
-    for (int i = 0; i < 8; i += 2)
-      absl::SubstituteAndAppend(&ptx, "ld.global.nc.v2.b64 {c$0,c$1},[t+$2];\n", i, i + 1, 8 * i);
-    for (const randomx::SuperscalarInstruction& in : program.instructions) {
+  return KernelPtx([&](std::string& ptx, uint32_t program) {
+    for (const randomx::SuperscalarInstruction& in : programs[program].instructions) {
       absl::SubstituteAndAppend(&ptx, PtxTemplate(in), int{in.dst}, int{in.src}, in.operand, in.operand % 32);
     }
     for (int i = 0; i < 8; ++i) absl::SubstituteAndAppend(&ptx, "xor.b64 r$0,r$0,c$0;\n", i);
-    absl::SubstituteAndAppend(&ptx, "mov.b64 next,r$0;\n", int{program.address_register});
-  }
-  for (int i = 0; i < 8; i += 2)
-    absl::SubstituteAndAppend(&ptx, "st.global.v2.b64 [out+$2],{r$0,r$1};\n", i, i + 1, 8 * i);
-  absl::StrAppend(&ptx, "}\n");
-  return ptx;
+    absl::SubstituteAndAppend(&ptx, "mov.b64 next,r$0;\n", int{programs[program].address_register});
+  });
+}
+
+// A branch that is never taken makes the gap a block of its own, into which the compiler moves nothing. The filler
+// keeps more values alive than it takes in, so that the gap has registers to spare.
+std::string BlankItemKernelPtx() {
+  constexpr uint32_t kValueCount = 26;
+  return KernelPtx([](std::string& ptx, uint32_t program) {
+    for (int i = 0; i < 8; ++i) absl::SubstituteAndAppend(&ptx, "mov.b64 {v$0,v$1},r$2;\n", 2 * i, 2 * i + 1, i);
+    absl::SubstituteAndAppend(&ptx, "ld.param.u32 x,[run+$0]; setp.eq.u32 p,x,$1; mov.b32 v16,0; @p bra.uni after$2;\n",
+                              offsetof(ItemRun, count), ~program, program);
+    for (uint32_t i = 0; i < kGapSize; ++i) {
+      const uint32_t mark = FillerMark(program, i);
+      const uint32_t v = i % kValueCount;
+      if (i >= kGapSize - kGapOutputCount) {
+        absl::SubstituteAndAppend(&ptx, "mul.lo.u32 v$0,v$0,$1;\n", i - (kGapSize - kGapOutputCount), mark);
+      } else if (i < kGapInputCount) {
+        absl::SubstituteAndAppend(&ptx, "mul.lo.u32 v$0,v$0,$1;\n", v, mark);
+      } else if (i < kValueCount) {
+        absl::SubstituteAndAppend(&ptx, "lop3.b32 v$0,v$1,$3,v$2,0x78;\n", v, v - 16, v - 15, mark);
+      } else {
+        // The last round gathers the spare values into the outputs, or they would be dead.
+        const uint32_t left = kGapSize - kGapOutputCount - i;
+        const bool gathers = left <= kValueCount - kGapOutputCount;
+        absl::SubstituteAndAppend(&ptx, "lop3.b32 v$0,v$0,$2,v$1,0x78;\n", gathers ? left : v,
+                                  gathers ? kValueCount - left : (v + 7) % kValueCount, mark);
+      }
+    }
+    absl::SubstituteAndAppend(&ptx, "after$0:\n", program);
+    for (int i = 0; i < 8; ++i) {
+      absl::SubstituteAndAppend(&ptx, "mov.b64 r$2,{v$0,v$1}; xor.b64 r$2,r$2,c$2;\n", 2 * i, 2 * i + 1, i);
+      absl::SubstituteAndAppend(&ptx, "setp.eq.u32 p,v16,$0; selp.b64 next,r$0,$1,p;\n", i, i == 0 ? "r0" : "next");
+    }
+    // No line follows the last program, and its gap would be one instruction short without a use for the number.
+    if (program + 1 == randomx::kCacheAccesses) absl::StrAppend(&ptx, "setp.gt.u32 p,v16,7; @p ret;\n");
+  });
 }
 
 }  // namespace rxhash::cuda

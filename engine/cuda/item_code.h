@@ -1,4 +1,4 @@
-// A key's SuperscalarHash programs in the two forms that a GPU runs. Needs no CUDA.
+// A key's SuperscalarHash programs for the GPU's interpreter, and as PTX for the driver's compiler. Needs no CUDA.
 #pragma once
 
 #include <string>
@@ -37,7 +37,14 @@ struct ItemRun {
 
 // A PTX module with one kernel, which takes an ItemRun and has a thread for each item.
 inline constexpr char kItemKernelName[] = "ComputeItems";
-inline constexpr uint32_t kItemKernelThreads = 128;
 std::string ItemKernelPtx(std::span<const randomx::SuperscalarProgram> programs);
+
+// The same kernel with a gap in the place of each program, for item_assembler.h. A gap is kGapSize instructions of
+// filler, each with a mark of its own as an immediate. The first read the inputs, and the last write the outputs.
+inline constexpr uint32_t kGapSize = 1536;  // Programs take 1,320 on average, and one in 600 over 1,440.
+inline constexpr uint32_t kGapInputCount = 16;
+inline constexpr uint32_t kGapOutputCount = 17;
+constexpr uint32_t FillerMark(uint32_t program, uint32_t number) { return 0x5a6b1357 + program * kGapSize + number; }
+std::string BlankItemKernelPtx();
 
 }  // namespace rxhash::cuda

@@ -2,8 +2,11 @@
 
 #include <cuda.h>
 #include <malloc.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -23,8 +26,7 @@ absl::Status CallDriver(const char* name, Arguments... arguments) {
 }
 #define RXHASH_DRIVER(name, ...) CallDriver<decltype(name)>(#name, __VA_ARGS__)
 
-// Compiling and loading are two steps because loading holds up other threads' launches.
-absl::Status LoadPtx(std::string ptx, Library& library) {
+absl::StatusOr<std::vector<uint8_t>> CompilePtx(std::string ptx) {
   CUlinkState link = nullptr;
   RXHASH_GPU_TRY(RXHASH_DRIVER(cuLinkCreate, 0U, nullptr, nullptr, &link));
   const absl::Cleanup destroy = [&] {
@@ -36,75 +38,136 @@ absl::Status LoadPtx(std::string ptx, Library& library) {
   void* cubin = nullptr;
   size_t size = 0;
   RXHASH_GPU_TRY(RXHASH_DRIVER(cuLinkComplete, link, &cubin, &size));
-  cudaLibrary_t handle = nullptr;
-  RXHASH_CUDA_TRY(cudaLibraryLoadData(&handle, cubin, nullptr, nullptr, 0, nullptr, nullptr, 0));
-  library.reset(handle);
-  return absl::OkStatus();
-}
-
-KernelCall CompiledKernel(cudaKernel_t kernel, const ItemRun& run) {
-  return {static_cast<const void*>(kernel), CeilDiv(run.count, kItemKernelThreads), kItemKernelThreads, 0, run};
+  return std::vector(static_cast<const uint8_t*>(cubin), static_cast<const uint8_t*>(cubin) + size);
 }
 
 }  // namespace
 
-KernelCall CompiledItems::Kernel(const ItemRun& run) const { return CompiledKernel(kernel_, run); }
+KernelCall ItemKernel::Call(const ItemRun& run) const {
+  const uint32_t threads = ItemBlockSize(run.count);
+  return {static_cast<const void*>(kernel_), CeilDiv(run.count, threads), threads, 0, run};
+}
 
-void CompiledItems::Abandon() {
+void ItemKernel::Abandon() {
   const std::lock_guard lock(mutex_);
   abandoned_ = true;
 }
 
-absl::Status CompiledItems::Compile() {
-  RXHASH_GPU_TRY(LoadPtx(ItemKernelPtx(programs_), library_));
+absl::Status ItemKernel::Try() {
   const std::lock_guard lock(mutex_);
   if (abandoned_) return absl::CancelledError("the key is gone");
-  cudaKernel_t kernel = nullptr;
-  RXHASH_CUDA_TRY(cudaLibraryGetKernel(&kernel, library_.get(), kItemKernelName));
-  RXHASH_GPU_TRY(Try(kernel));
-  kernel_ = kernel;
+  ItemRun second = trial_;
+  second.items += trial_.count;
+  std::vector<randomx::Item> items(2 * trial_.count);
+  RXHASH_GPU_TRY(RunAndWait([&](cudaStream_t stream) {
+    RXHASH_GPU_TRY(InterpretManyItemsKernel(trial_).Launch(stream));
+    RXHASH_GPU_TRY(Call(second).Launch(stream));
+    RXHASH_GPU_TRY(Wait(stream));  // A copy to ordinary host memory would wait by spinning.
+    return Copy(items.data(), trial_.items, items.size(), stream);
+  }));
+  const bool same = std::equal(items.begin(), items.begin() + trial_.count, items.begin() + trial_.count);
+  return same ? absl::OkStatus() : absl::InternalError("a key's kernel disagrees with the interpreter");
+}
+
+absl::Status ItemCompiler::OpenAssembler(int architecture, KeyMemory& memory) {
+  if (!CanAssembleFor(architecture)) return absl::UnimplementedError("the assembler does not know this architecture");
+  absl::StatusOr<std::vector<uint8_t>> cubin = CompilePtx(BlankItemKernelPtx());
+  if (!cubin.ok()) return cubin.status();
+  absl::StatusOr<BlankKernel> blank = BlankKernel::Read(*std::move(cubin));
+  if (!blank.ok()) return blank.status();
+  RXHASH_GPU_TRY(TryAssembler(*blank, memory));
+  blank_ = *std::move(blank);
   return absl::OkStatus();
 }
 
-absl::Status CompiledItems::Try(cudaKernel_t kernel) const {
-  Stream stream;
-  RXHASH_GPU_TRY(Create(stream, true));
-  ItemRun second = trial_;
-  second.items += trial_.count;
-  RXHASH_GPU_TRY(InterpretManyItemsKernel(trial_).Launch(stream.get()));
-  RXHASH_GPU_TRY(CompiledKernel(kernel, second).Launch(stream.get()));
-  RXHASH_GPU_TRY(Wait(stream.get()));
-  std::vector<randomx::Item> items(2 * trial_.count);
-  RXHASH_GPU_TRY(Copy(items.data(), trial_.items, items.size(), stream.get()));
-  RXHASH_GPU_TRY(Wait(stream.get()));
-  const bool same = std::equal(items.begin(), items.begin() + trial_.count, items.begin() + trial_.count);
-  return same ? absl::OkStatus() : absl::InternalError("a compiled kernel disagrees with the interpreter");
+// A trial has one warp on a multiprocessor, so no other warp hides a stall that is too short.
+absl::Status ItemCompiler::TryAssembler(const BlankKernel& blank, KeyMemory& memory) {
+  constexpr uint8_t kKeyCount = 4;
+  KeyMemory::Block<randomx::Item> cache;
+  KeyMemory::Block<randomx::Item> items;
+  RXHASH_GPU_TRY(memory.Allocate(cache, randomx::kCacheItemCount));
+  RXHASH_GPU_TRY(memory.Allocate(items, 2 * kTrialItemCount));
+  for (uint8_t key = 0; key < kKeyCount; ++key) {
+    const auto programs =
+        randomx::GenerateSuperscalarPrograms({&key, 1}, randomx::Algorithms().front().cache.superscalar_latency);
+    const std::vector<ItemInstruction> encoded = EncodeItemCode(programs);
+    KeyMemory::Block<ItemInstruction> code;
+    RXHASH_GPU_TRY(memory.Allocate(code, encoded.size()));
+    RXHASH_GPU_TRY(RunAndWait([&](cudaStream_t stream) {
+      RXHASH_GPU_TRY(Copy(code.get(), encoded.data(), encoded.size(), stream));
+      // Items computed in place are varied lines, on which a wrong address shows.
+      RXHASH_CUDA_TRY(cudaMemsetAsync(cache.get(), key, randomx::kCacheSize, stream));
+      const ItemRun lines{code.get(), cache.get(), nullptr, cache.get(), 0, randomx::kCacheItemCount / 16};
+      return InterpretManyItemsKernel(lines).Launch(stream);
+    }));
+    ItemKernel kernel(programs, {code.get(), cache.get(), nullptr, items.get(), 0, kTrialItemCount});
+    absl::StatusOr<std::vector<uint8_t>> cubin = blank.Fill(programs);
+    if (!cubin.ok()) return cubin.status();
+    RXHASH_GPU_TRY(Load(std::array{Loadable{&kernel, *std::move(cubin)}}));
+    RXHASH_GPU_TRY(kernel.Try());
+  }
+  return absl::OkStatus();
 }
 
-// A quarter of the cores at most, so that many new keys leave room for shares and for Argon2.
-ItemCompiler::ItemCompiler(int ordinal, uint32_t most_threads)
-    : threads_(std::max(1U, std::min(std::thread::hardware_concurrency() / 4, most_threads))) {
-  for (std::jthread& thread : threads_)
-    thread = std::jthread([this, ordinal](const std::stop_token& stop) { Serve(stop, ordinal); });
+// Loading or unloading code waits for every launch on the card. So all of it is done in one pause.
+absl::Status ItemCompiler::Load(std::span<const Loadable> loadables) {
+  if (loadables.empty()) return absl::OkStatus();
+  const std::lock_guard pause(LaunchGate());
+  std::erase_if(libraries_, [](const auto& library) { return library.use_count() == 1; });
+  for (const auto& [kernel, cubin] : loadables) {
+    cudaLibrary_t handle = nullptr;
+    RXHASH_CUDA_TRY(cudaLibraryLoadData(&handle, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    kernel->library_ = libraries_.emplace_back(std::make_shared<Library>(handle));
+    RXHASH_CUDA_TRY(cudaLibraryGetKernel(&kernel->kernel_, handle, kItemKernelName));
+    RXHASH_GPU_TRY(LoadNow(kernel->kernel_));
+  }
+  return absl::OkStatus();
 }
 
-void ItemCompiler::Request(std::weak_ptr<CompiledItems> items) {
+void ItemCompiler::Request(std::span<const std::shared_ptr<ItemKernel>> kernels) {
+  std::vector<Loadable> assembled;
+  for (const std::shared_ptr<ItemKernel>& kernel : kernels) {
+    if (!blank_) break;
+    absl::StatusOr<std::vector<uint8_t>> cubin = blank_->Fill(kernel->programs_);
+    if (cubin.ok()) assembled.push_back({kernel.get(), *std::move(cubin)});
+  }
+  if (Load(assembled).ok()) {
+    for (const Loadable& loaded : assembled) loaded.kernel->ready_ = true;
+  }
+
   const std::lock_guard lock(mutex_);
   std::erase_if(requests_, [](const auto& request) { return request.expired(); });
-  requests_.push_back(std::move(items));
-  requested_.notify_one();
+  // Keys that come together are wanted in their order.
+  for (const std::shared_ptr<ItemKernel>& kernel : kernels | std::views::reverse) {
+    if (!kernel->ready()) requests_.push_back(kernel);
+  }
+  const size_t most = std::max(1U, std::min(std::thread::hardware_concurrency(), most_threads_));
+  while (threads_.size() < std::min(most, requests_.size())) {
+    threads_.emplace_back([this](const std::stop_token& stop) { Serve(stop); });
+  }
+  requested_.notify_all();
 }
 
-void ItemCompiler::Serve(const std::stop_token& stop, int ordinal) {
-  if (cudaSetDevice(ordinal) != cudaSuccess) return;
+absl::Status ItemCompiler::Compile(ItemKernel& kernel) {
+  absl::StatusOr<std::vector<uint8_t>> cubin = CompilePtx(ItemKernelPtx(kernel.programs_));
+  if (!cubin.ok()) return cubin.status();
+  RXHASH_GPU_TRY(Load(std::array{Loadable{&kernel, *std::move(cubin)}}));
+  RXHASH_GPU_TRY(kernel.Try());
+  kernel.ready_ = true;
+  return absl::OkStatus();
+}
+
+void ItemCompiler::Serve(const std::stop_token& stop) {
+  if (cudaSetDevice(ordinal_) != cudaSuccess) return;
+  setpriority(PRIO_PROCESS, gettid(), PRIO_MAX);
   for (;;) {
     std::unique_lock lock(mutex_);
     requested_.wait(lock, stop, [&] { return !requests_.empty(); });
     if (stop.stop_requested()) return;
-    const std::shared_ptr<CompiledItems> items = requests_.back().lock();
+    const std::shared_ptr<ItemKernel> kernel = requests_.back().lock();
     requests_.pop_back();
     lock.unlock();
-    if (items) items->Compile().IgnoreError();
+    if (kernel) Compile(*kernel).IgnoreError();
   }
 }
 

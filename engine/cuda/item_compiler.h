@@ -1,56 +1,82 @@
-// Has the driver compile each key's SuperscalarHash, on threads of its own.
+// Gives each key a kernel of its own for SuperscalarHash, which is six times as fast as the interpreter.
 #pragma once
 
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <optional>
 #include <thread>
 
+#include "engine/cuda/item_assembler.h"
 #include "engine/cuda/item_kernels.h"
+#include "engine/cuda/key_memory.h"
 
 namespace rxhash::cuda {
 
+inline constexpr uint32_t kTrialItemCount = 256;
+
 // A key's kernel, once it is ready. Thread-safe.
-class CompiledItems {
+class ItemKernel {
  public:
-  // `trial` points into the key's memory, with room for twice its count of items. A kernel is offered only after it
-  // has given the interpreter's items there.
-  CompiledItems(std::vector<randomx::SuperscalarProgram> programs, const ItemRun& trial)
+  // `trial` points into the key's memory, with room for twice its count of items.
+  ItemKernel(std::vector<randomx::SuperscalarProgram> programs, const ItemRun& trial)
       : programs_(std::move(programs)), trial_(trial) {}
 
-  bool ready() const { return kernel_ != nullptr; }
-  KernelCall Kernel(const ItemRun& run) const;  // Only when ready.
+  bool ready() const { return ready_; }
+  KernelCall Call(const ItemRun& run) const;  // Only when ready.
 
   // Call it before the key's memory is freed.
   void Abandon();
 
-  // Takes about a second, on the current device. After a failure the interpreter goes on serving.
-  absl::Status Compile();
-
  private:
-  absl::Status Try(cudaKernel_t kernel) const;
+  friend class ItemCompiler;
+
+  // Fails unless the loaded kernel gives the interpreter's items.
+  absl::Status Try();
 
   const std::vector<randomx::SuperscalarProgram> programs_;
   const ItemRun trial_;
   std::mutex mutex_;  // Held while the key's memory is in use.
   bool abandoned_ = false;
-  Library library_;
-  std::atomic<cudaKernel_t> kernel_ = nullptr;
+  std::shared_ptr<Library> library_;
+  cudaKernel_t kernel_ = nullptr;
+  std::atomic<bool> ready_ = false;
 };
 
-// Thread-safe. Compiles the newest request first, and drops those whose key is gone.
+// Assembles kernels where it can, which takes milliseconds. Otherwise the driver compiles them on threads of the lowest
+// priority, newest request first, which takes a core 1.5 s for each. Thread-safe once opened.
 class ItemCompiler {
  public:
-  ItemCompiler(int ordinal, uint32_t most_threads);
+  ItemCompiler(int ordinal, uint32_t most_threads) : ordinal_(ordinal), most_threads_(most_threads) {}
 
-  void Request(std::weak_ptr<CompiledItems> items);
+  // Makes the blank kernel and tries it on the current device, borrowing room for a cache from `memory`. After a
+  // failure the driver compiles every kernel.
+  absl::Status OpenAssembler(int architecture, KeyMemory& memory);
+  bool assembles() const { return blank_.has_value(); }
+
+  // The keys' caches must be complete. Kernels that can be assembled are ready when it returns. After any failure the
+  // interpreter goes on serving.
+  void Request(std::span<const std::shared_ptr<ItemKernel>> kernels);
 
  private:
-  void Serve(const std::stop_token& stop, int ordinal);
+  struct Loadable {
+    ItemKernel* kernel;
+    std::vector<uint8_t> cubin;
+  };
+
+  absl::Status TryAssembler(const BlankKernel& blank, KeyMemory& memory);
+  absl::Status Load(std::span<const Loadable> loadables);
+  absl::Status Compile(ItemKernel& kernel);
+  void Serve(const std::stop_token& stop);
+
+  const int ordinal_;
+  const uint32_t most_threads_;
+  std::optional<BlankKernel> blank_;
+  std::vector<std::shared_ptr<Library>> libraries_;  // Guarded by the device's LaunchGate.
 
   std::mutex mutex_;
   std::condition_variable_any requested_;
-  std::vector<std::weak_ptr<CompiledItems>> requests_;
+  std::vector<std::weak_ptr<ItemKernel>> requests_;
   std::vector<std::jthread> threads_;
 };
 

@@ -171,9 +171,9 @@ struct GatherArguments {
   const vm::SegmentTable* segments;
 };
 
-__global__ void __launch_bounds__(kItemThreads) GatherItems(GatherArguments arguments) {
+__global__ void GatherItems(GatherArguments arguments) {
   const ItemRun& run = arguments.run;
-  const uint32_t at = blockIdx.x * kItemThreads + threadIdx.x;
+  const uint32_t at = blockIdx.x * blockDim.x + threadIdx.x;
   if (at >= run.count) return;
   const Item* segment = (*arguments.segments)[run.indices[at] / vm::kSegmentItemCount];
   if (segment == nullptr) return;
@@ -192,7 +192,14 @@ KernelCall InterpretManyItemsKernel(const ItemRun& run) {
 }
 
 KernelCall GatherItemsKernel(const ItemRun& run, const vm::SegmentTable* segments) {
-  return {GatherItems, CeilDiv(run.count, kItemThreads), kItemThreads, 0, GatherArguments{run, segments}};
+  const uint32_t threads = ItemBlockSize(run.count);
+  return {GatherItems, CeilDiv(run.count, threads), threads, 0, GatherArguments{run, segments}};
+}
+
+absl::Status PrepareItemKernels() {
+  RXHASH_GPU_TRY(LoadNow(reinterpret_cast<const void*>(InterpretItems)));
+  RXHASH_GPU_TRY(LoadNow(reinterpret_cast<const void*>(InterpretManyItems)));
+  return LoadNow(reinterpret_cast<const void*>(GatherItems));
 }
 
 }  // namespace rxhash::cuda

@@ -7,6 +7,10 @@
 
 namespace rxhash::cuda {
 
+// The threads in a block of a kernel that has one for each item. A spot check has single warps, which find room beside
+// the VM's kernel and so need not wait for the end of its launch.
+inline uint32_t ItemBlockSize(uint32_t item_count) { return item_count <= 512 ? 32 : 128; }
+
 // `runs` is in device memory, and the longest of them has `longest` items.
 KernelCall InterpretItemsKernel(std::span<const ItemRun> runs, uint32_t longest);
 
@@ -15,5 +19,8 @@ KernelCall InterpretManyItemsKernel(const ItemRun& run);
 
 // Copies to run.items the items that `segments` has, and sets their indices to kNoItem.
 KernelCall GatherItemsKernel(const ItemRun& run, const vm::SegmentTable* segments);
+
+// Loads these kernels on the current device.
+absl::Status PrepareItemKernels();
 
 }  // namespace rxhash::cuda

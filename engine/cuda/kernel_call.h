@@ -31,6 +31,7 @@ struct KernelCall {
 
   absl::Status Launch(cudaStream_t stream) const {
     void* arguments[] = {const_cast<uint8_t*>(argument.data())};
+    const std::shared_lock open(LaunchGate());
     RXHASH_CUDA_TRY(cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, stream));
     return absl::OkStatus();
   }

@@ -12,6 +12,12 @@ namespace {
 // Once the card is full, more scratchpads gain little, and keys get at least one part in this many.
 constexpr size_t kKeyShareDivisor = 4;
 
+// A chain's history has this many hashes under each key. A batch of it therefore needs a dataset for each such number
+// of scratchpads, and the caches of the keys that follow take longer to build than the batch runs.
+constexpr size_t kHashesPerKey = 2048;
+constexpr size_t kLeastCachesPerDataset = 2;
+constexpr size_t kAmpleCachesPerDataset = 3;
+
 constexpr Split kLight = {};
 
 std::string Mebibytes(size_t bytes) { return absl::StrCat(bytes >> 20, " MiB"); }
@@ -82,11 +88,24 @@ class Planner {
                                           Mebibytes(input_.budget_bytes), ", so light mode is faster", remark));
   }
 
+  // The keys of the largest batch of history that fits the budget, up to a batch of `full` hashes.
+  size_t HistoryKeyBytes(const Split& split, size_t full) const {
+    if (split.computes() || split.shared()) return 0;
+    const size_t cache = DeviceBytes(kLight);
+    const size_t dataset = DeviceBytes(split) - randomx::kCacheSize;
+    const size_t hashing = dataset + kHashesPerKey * input_.bytes_per_hash;
+    const size_t count = std::min<size_t>(input_.budget_bytes / (hashing + kLeastCachesPerDataset * cache),
+                                          CeilDiv(full, kHashesPerKey));
+    const size_t cache_count =
+        std::min(kAmpleCachesPerDataset * count, (input_.budget_bytes - count * hashing) / cache);
+    return count * dataset + cache_count * cache;
+  }
+
   size_t DefaultScratchpadCount(const Split& split) const {
-    const size_t least = LeastKeyBytes(split);
     // Launches that alternate with computing items are too short to share out a part of a wave.
     const double waves = split.computes() ? std::ceil(input_.wave_count) : input_.wave_count;
     const auto full = static_cast<size_t>(waves * static_cast<double>(input_.wave_size));
+    const size_t least = std::max(LeastKeyBytes(split), HistoryKeyBytes(split, full));
     return std::max(std::min(Room(least), input_.wave_size),
                     std::min(Room(std::max(least, input_.budget_bytes / kKeyShareDivisor)), full));
   }

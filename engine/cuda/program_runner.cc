@@ -5,11 +5,60 @@
 namespace rxhash::cuda {
 namespace {
 
-constexpr uint32_t kRoundsPerGraph = 19;
-// Each compiled key is a launch of its own, while one launch interprets any number.
-constexpr size_t kMostCompiledKeys = 24;
+constexpr uint32_t kRoundsPerGraph = 57;  // Divides the 1,026 and 684 rounds that cover a program in v1 and v2.
+// Each key's own kernel is a launch, while one launch interprets any number of keys.
+constexpr size_t kMostKeysWithOwnKernels = 24;
+
+Job PartOf(Job job, uint32_t first, uint32_t count, uint32_t index) {
+  job.count = count;
+  job.tasks += first;
+  job.scratchpads = job.Scratchpad(first);
+  job.states += first;
+  job.workspaces += first;
+  job.order += first;
+  job.group_visits += first;
+  job.counters += index;
+  job.missing_items += size_t{first} * vm::Lookahead(job.params);
+  job.computed_items += size_t{first} * vm::Lookahead(job.params);
+  return job;
+}
 
 }  // namespace
+
+ProgramRunner::ProgramRunner(const Device& device, const Job& job, const ExecuteShape& full_shape,
+                             std::span<const ComputingKey> keys, ItemRun* device_runs, Timeline& timeline,
+                             const StopCheck& should_stop)
+    : job_(job),
+      keys_(keys),
+      device_runs_(device_runs),
+      fixed_slice_(device.slice_iterations),
+      timeline_(timeline),
+      should_stop_(should_stop) {
+  if (keys.empty()) {
+    Part& whole = parts_.emplace_back(Part{0, job, ShapeFor(full_shape, job.count, false)});
+    if (job.on_chip) whole.shape = OnChipShape(device.card, full_shape, job.params, job.count).value_or(whole.shape);
+    whole.job.on_chip = whole.shape.on_chip;
+    return;
+  }
+  const uint32_t part_count = std::min<uint32_t>(job.count, 1);
+  ExecuteShape narrow = full_shape;
+  for (uint32_t i = 0; i < part_count; ++i) {
+    const uint32_t first = job.count * i / part_count;
+    const uint32_t count = job.count * (i + 1) / part_count - first;
+    Part& part = parts_.emplace_back(Part{first, PartOf(job, first, count, i), ShapeFor(narrow, count, true)});
+    // These launches are too short to pay for bringing scratchpads on chip.
+    part.job.on_chip = false;
+  }
+}
+
+absl::Status ProgramRunner::Run() {
+  for (const Part& part : parts_) {
+    RXHASH_CUDA_TRY(cudaMemsetAsync(part.job.counters, 0, sizeof(Counters), timeline_.stream()));
+    RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::compile, CompileKernel(part.job)));
+    RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::compile, OrderKernel(part.job)));
+  }
+  return keys_.empty() ? RunSlices(parts_.front()) : RunAlternating();
+}
 
 // Keeps one launch queued behind the running one, so that the card never waits for this thread.
 absl::Status ProgramRunner::Pace() {
@@ -17,12 +66,12 @@ absl::Status ProgramRunner::Pace() {
   return should_stop_ && should_stop_() ? absl::CancelledError("the batch was stopped") : absl::OkStatus();
 }
 
-absl::Status ProgramRunner::RunSlices() {
+absl::Status ProgramRunner::RunSlices(const Part& part) {
   uint32_t previous = 0;
   for (uint32_t left = vm::TurnCount(job_.params); left > 0;) {
     const bool probing = seconds_per_turn_ == 0;
     const uint32_t turns = TurnsInLaunch(left, seconds_per_turn_, fixed_slice_);
-    RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::execute, ExecuteKernel(job_, shape_, turns)));
+    RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::execute, ExecuteKernel(part.job, part.shape, turns)));
     if (probing) RXHASH_GPU_TRY(timeline_.Settle(0));
     RXHASH_GPU_TRY(Pace());
     if (probing || previous != 0) seconds_per_turn_ = timeline_.last_seconds() / (probing ? turns : previous);
@@ -42,38 +91,57 @@ absl::Status ProgramRunner::RunAlternating() {
   return absl::OkStatus();
 }
 
-// Builds the graph anew if a key's compiled code has become ready.
-absl::Status ProgramRunner::UpdateGraph() {
-  std::vector<bool> compiled;
-  std::vector<KernelCall> item_calls;
+// The launches that compute the items of a part's next turns.
+absl::StatusOr<std::vector<KernelCall>> ProgramRunner::ItemCalls(const Part& part) const {
+  const uint32_t lookahead = vm::Lookahead(job_.params);
+  std::vector<KernelCall> calls;
   std::vector<ItemRun> interpreted;
-  for (const ComputingKey& key : keys_) {
-    compiled.push_back(keys_.size() <= kMostCompiledKeys && key.compiled->ready());
-    if (compiled.back()) {
-      item_calls.push_back(key.compiled->Kernel(key.run));
+  for (size_t i = 0; i < keys_.size(); ++i) {
+    const ComputingKey& key = keys_[i];
+    const uint32_t first = std::max(key.first_hash, part.first_hash);
+    const uint32_t end = std::min(key.first_hash + key.hash_count, part.first_hash + part.job.count);
+    if (first >= end) continue;
+    const size_t at = size_t{first} * lookahead;
+    const ItemRun run = key.cache->Run(job_.missing_items + at, job_.computed_items + at, (end - first) * lookahead);
+    if (uses_own_kernel_[i]) {
+      calls.push_back(key.cache->kernel().Call(run));
     } else {
-      interpreted.push_back(key.run);
+      interpreted.push_back(run);
     }
   }
-  if (compiled == compiled_in_graph_) return absl::OkStatus();
-  compiled_in_graph_ = compiled;
-  if (!interpreted.empty()) {
-    RXHASH_GPU_TRY(Copy(device_runs_, interpreted.data(), interpreted.size(), timeline_.stream()));
-    const uint32_t longest = std::ranges::max(interpreted, {}, &ItemRun::count).count;
-    item_calls.push_back(InterpretItemsKernel({device_runs_, interpreted.size()}, longest));
+  if (interpreted.empty()) return calls;
+  const std::span<ItemRun> runs(device_runs_ + part.first_hash, interpreted.size());
+  RXHASH_GPU_TRY(Copy(runs.data(), interpreted.data(), runs.size(), timeline_.stream()));
+  calls.push_back(InterpretItemsKernel(runs, std::ranges::max(interpreted, {}, &ItemRun::count).count));
+  return calls;
+}
+
+// Builds the graph anew if a key's kernel has become ready.
+absl::Status ProgramRunner::UpdateGraph() {
+  std::vector<bool> ready(keys_.size());
+  for (size_t i = 0; i < keys_.size(); ++i) {
+    ready[i] = keys_.size() <= kMostKeysWithOwnKernels && keys_[i].cache->kernel().ready();
   }
+  if (ready == uses_own_kernel_) return absl::OkStatus();
+  uses_own_kernel_ = ready;
 
   cudaGraph_t handle = nullptr;
   RXHASH_CUDA_TRY(cudaGraphCreate(&handle, 0));
   const Graph graph(handle);
-  const KernelCall execute = ExecuteKernel(job_, shape_, vm::Lookahead(job_.params));
-  std::vector<cudaGraphNode_t> item_nodes(item_calls.size());
-  cudaGraphNode_t executed = nullptr;
-  for (uint32_t round = 0; round < kRoundsPerGraph; ++round) {
-    for (size_t i = 0; i < item_calls.size(); ++i) {
-      RXHASH_GPU_TRY(item_calls[i].AddTo(handle, {&executed, round == 0 ? 0U : 1U}, item_nodes[i]));
+  for (const Part& part : parts_) {
+    const absl::StatusOr<std::vector<KernelCall>> item_calls = ItemCalls(part);
+    if (!item_calls.ok()) return item_calls.status();
+    const KernelCall execute = ExecuteKernel(part.job, part.shape, vm::Lookahead(job_.params));
+    std::vector<cudaGraphNode_t> item_nodes(item_calls->size());
+    cudaGraphNode_t executed = nullptr;
+    for (uint32_t round = 0; round < kRoundsPerGraph; ++round) {
+      for (size_t i = 0; i < item_nodes.size(); ++i) {
+        RXHASH_GPU_TRY((*item_calls)[i].AddTo(handle, {&executed, round == 0 ? 0U : 1U}, item_nodes[i]));
+      }
+      // A part may have only keys whose items are all stored.
+      const auto after = item_nodes.empty() ? std::vector(round == 0 ? 0 : 1, executed) : item_nodes;
+      RXHASH_GPU_TRY(execute.AddTo(handle, after, executed));
     }
-    RXHASH_GPU_TRY(execute.AddTo(handle, item_nodes, executed));
   }
   cudaGraphExec_t instance = nullptr;
   RXHASH_CUDA_TRY(cudaGraphInstantiate(&instance, handle));

@@ -9,48 +9,53 @@ namespace rxhash::cuda {
 
 // Hashes that lie side by side and whose key computes some of its items.
 struct ComputingKey {
-  const CompiledItems* compiled;
-  ItemRun run;
+  const GpuCache* cache;
+  uint32_t first_hash;
+  uint32_t hash_count;
 };
 
 // Serves one job. Its arguments must outlive it.
 //
 // If every item is stored, a launch runs as many turns as fit its time. Otherwise the VM's kernel runs only the turns
-// whose items' addresses are known, and alternates with the kernels that compute those items. That way a key's compiled
-// code needs no linking with the VM's.
+// whose items' addresses are known, and alternates with the kernels that compute those items. That way a key's kernel
+// needs no linking with the VM's. Such a job runs in parts that do not wait for each other, so that one fills the card
+// while another's launch ends and its items are computed.
 class ProgramRunner {
  public:
-  // `device_runs` is device memory for as many runs as there are keys.
-  ProgramRunner(const Job& job, const ExecuteShape& shape, std::span<const ComputingKey> keys, ItemRun* device_runs,
-                uint32_t fixed_slice, Timeline& timeline, const StopCheck& should_stop)
-      : job_(job),
-        shape_(shape),
-        keys_(keys),
-        device_runs_(device_runs),
-        fixed_slice_(fixed_slice),
-        timeline_(timeline),
-        should_stop_(should_stop) {}
+  // The job has counters for kMostParts parts. `device_runs` is device memory for an ItemRun for each hash.
+  ProgramRunner(const Device& device, const Job& job, const ExecuteShape& full_shape,
+                std::span<const ComputingKey> keys, ItemRun* device_runs, Timeline& timeline,
+                const StopCheck& should_stop);
 
-  // Returns while the last launch may still be running.
-  absl::Status Run() { return keys_.empty() ? RunSlices() : RunAlternating(); }
+  static constexpr uint32_t kMostParts = 8;
+
+  // Compiles the hashes' programs and runs them. Returns while the last launch may still be running.
+  absl::Status Run();
 
  private:
-  absl::Status RunSlices();
+  struct Part {
+    uint32_t first_hash;
+    Job job;
+    ExecuteShape shape;
+  };
+
+  absl::Status RunSlices(const Part& part);
   absl::Status RunAlternating();
   absl::Status UpdateGraph();
+  absl::StatusOr<std::vector<KernelCall>> ItemCalls(const Part& part) const;
   absl::Status Pace();
 
   const Job& job_;
-  const ExecuteShape shape_;
   const std::span<const ComputingKey> keys_;
   ItemRun* const device_runs_;
   const uint32_t fixed_slice_;
   Timeline& timeline_;
   const StopCheck& should_stop_;
 
+  std::vector<Part> parts_;
   double seconds_per_turn_ = 0;
   GraphExec graph_;
-  std::vector<bool> compiled_in_graph_;
+  std::vector<bool> uses_own_kernel_;  // Of each key, in the graph.
 };
 
 }  // namespace rxhash::cuda

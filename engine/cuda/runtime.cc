@@ -1,5 +1,7 @@
 #include "engine/cuda/runtime.h"
 
+#include <array>
+
 #include "absl/strings/str_cat.h"
 
 namespace rxhash::cuda {
@@ -33,6 +35,27 @@ absl::Status Wait(cudaStream_t stream) {
   RXHASH_GPU_TRY(Create(done));
   RXHASH_CUDA_TRY(cudaEventRecord(done.get(), stream));
   RXHASH_CUDA_TRY(cudaEventSynchronize(done.get()));
+  return absl::OkStatus();
+}
+
+absl::Status RunAndWait(absl::FunctionRef<absl::Status(cudaStream_t)> enqueue) {
+  Stream stream;
+  RXHASH_GPU_TRY(Create(stream, true));
+  absl::Status enqueued = enqueue(stream.get());
+  RXHASH_GPU_TRY(Wait(stream.get()));
+  return enqueued;
+}
+
+std::shared_mutex& LaunchGate() {
+  static std::array<std::shared_mutex, 16> gates;  // Further cards share one, at no cost but a little waiting.
+  int ordinal = 0;
+  cudaGetDevice(&ordinal);
+  return gates[ordinal % gates.size()];
+}
+
+absl::Status LoadNow(const void* kernel) {
+  cudaFuncAttributes attributes{};
+  RXHASH_CUDA_TRY(cudaFuncGetAttributes(&attributes, kernel));
   return absl::OkStatus();
 }
 

@@ -4,9 +4,11 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <shared_mutex>
 #include <span>
 #include <type_traits>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
@@ -46,6 +48,15 @@ absl::Status Create(Event& event);
 
 // Waits for the stream's work without spinning.
 absl::Status Wait(cudaStream_t stream);
+
+// Gives `enqueue` a new urgent stream, and waits for what it has put there, even if it fails.
+absl::Status RunAndWait(absl::FunctionRef<absl::Status(cudaStream_t)> enqueue);
+
+// The current device's. Each launch holds it shared, so a thread that holds it alone keeps the card from new work.
+std::shared_mutex& LaunchGate();
+
+// Loads a kernel on the current device. Otherwise its first launch would, and wait for all running kernels to do so.
+absl::Status LoadNow(const void* kernel);
 
 // Uninitialised memory for `size()` elements. Freeing it waits for the whole device.
 template <typename T, cudaError_t (*kAllocate)(void**, size_t), cudaError_t (*kFree)(void*)>

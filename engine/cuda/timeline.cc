@@ -33,6 +33,7 @@ absl::Status Timeline::Launch(Stage stage, const KernelCall& call) {
 
 absl::Status Timeline::Launch(Stage stage, cudaGraphExec_t graph) {
   return Timed(stage, [&] {
+    const std::shared_lock open(LaunchGate());
     RXHASH_CUDA_TRY(cudaGraphLaunch(graph, stream()));
     return absl::OkStatus();
   });

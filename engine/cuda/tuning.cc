@@ -35,6 +35,9 @@ constexpr double kLeastMargin = 1.065;
 constexpr double kAmpleMargin = 1.1;
 constexpr uint32_t kWarpSchedulers = 4;
 
+// Shared memory left for a block of another kernel, such as Argon2d's, and for the 1 KiB that the driver adds to it.
+constexpr uint32_t kGuestBytes = 2048;
+
 constexpr double kSliceSeconds = 0.11;  // Leaves a margin of two to the 250 ms that a launch may take.
 constexpr uint32_t kProbeTurns = 16;    // The first launch of a job, which measures a turn.
 
@@ -69,8 +72,9 @@ ExecuteShape FullShape(const Card& card, const Tuning& tuning, const randomx::Vm
                      .group_size = vm::kTeamsPerWarp,
                      .share_bytes = (std::max(usual, vm::MaxImageSize(params.program_size)) + 15) / 16 * 16};
   while (shape.warp_count > 1 && SharedBytes(params, shape) > card.shared_bytes) --shape.warp_count;
-  // What is left over widens the margin.
-  const uint32_t spare = (card.shared_bytes - SharedBytes(params, shape)) / shape.warp_count;
+  // What is left over lets a guest in, and then widens the margin.
+  const uint32_t left = card.shared_bytes - SharedBytes(params, shape);
+  const uint32_t spare = (left >= kGuestBytes ? left - kGuestBytes : left) / shape.warp_count;
   shape.share_bytes += std::min(spare, shape.share_bytes / 16) / 16 * 16;
   shape.tight = shape.share_bytes < mean * kAmpleMargin;
   return shape;

@@ -4,9 +4,7 @@ namespace rxhash::randomx {
 
 Cache BuildCache(const CacheParams& params, ByteSpan key, std::shared_ptr<crypto::Argon2Block[]> blocks,
                  crypto::Argon2Compress compress) {
-  crypto::FillArgon2d(
-      {.password = key, .salt = AsBytes(params.salt), .passes = params.argon_passes, .lanes = params.argon_lanes},
-      {blocks.get(), kCacheBlockCount}, compress);
+  crypto::FillArgon2d(Argon2ParamsFor(params, key), {blocks.get(), kCacheBlockCount}, compress);
   return {params,
           {key.begin(), key.end()},
           GenerateSuperscalarPrograms(key, params.superscalar_latency),

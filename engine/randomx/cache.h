@@ -21,6 +21,10 @@ struct Cache {
   const uint8_t* bytes() const { return reinterpret_cast<const uint8_t*>(blocks.get()); }
 };
 
+inline crypto::Argon2Params Argon2ParamsFor(const CacheParams& params, ByteSpan key) {
+  return {.password = key, .salt = AsBytes(params.salt), .passes = params.argon_passes, .lanes = params.argon_lanes};
+}
+
 // Builds the cache in `blocks`, which the caller allocates as it likes. Argon2 takes the whole key and SuperscalarHash
 // its first 60 bytes, as in the reference library.
 Cache BuildCache(const CacheParams& params, ByteSpan key, std::shared_ptr<crypto::Argon2Block[]> blocks,

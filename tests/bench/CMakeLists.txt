@@ -9,6 +9,7 @@ rxhash_library(rxhash_reference_library SOURCES reference_library.cc
 rxhash_program(cpu_bench COMPONENT tests SOURCES cpu_bench.cc LIBRARIES rxhash_reference_library)
 rxhash_program(differential COMPONENT tests SOURCES differential.cc LIBRARIES rxhash_reference_library rxhash_cuda)
 rxhash_program(gpu_bench COMPONENT tests SOURCES gpu_bench.cc LIBRARIES rxhash_cpu rxhash_cuda)
+rxhash_program(history_bench COMPONENT tests SOURCES history_bench.cc LIBRARIES rxhash_cuda)
 if(RXHASH_HAS_CUDA)
   rxhash_program(fill_bench COMPONENT tests SOURCES fill_bench.cc LIBRARIES rxhash_cpu rxhash_cuda)
 endif()

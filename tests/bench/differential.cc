@@ -24,6 +24,9 @@ ABSL_FLAG(std::string, oracle_mode, "fast", "Of the oracle: fast or light");
 ABSL_FLAG(uint64_t, count, 100000, "How many hashes");
 ABSL_FLAG(uint64_t, seed, 1, "Chooses the key and the inputs");
 ABSL_FLAG(uint32_t, threads, 0, "Of each side that runs on the CPU. 0 means all cores");
+ABSL_FLAG(int64_t, digests_from, -1,
+          "Runs --device alone from this hash on, and prints a digest of every 20,000. Two such lists can be made at "
+          "different times and compared with diff");
 
 namespace rxhash::bench {
 namespace {
@@ -97,7 +100,7 @@ class Side {
   }
 
   // Also prints its rate.
-  std::vector<WorkResult> HashAll(const std::vector<Bytes>& inputs, const char* role) {
+  std::vector<WorkResult> HashAll(std::span<const Bytes> inputs, const char* role) {
     std::vector<WorkItem> items;
     items.reserve(inputs.size());
     for (const Bytes& input : inputs) items.push_back({key_.get(), input});
@@ -116,9 +119,8 @@ class Side {
       if (!status.ok()) throw std::runtime_error(std::string(status.message()));
     }
     const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    std::printf("%s: %.0f H/s for %.1f s (%s, %zu workers)\n", role, static_cast<double>(items.size()) / seconds,
-                seconds, title_.c_str(), workers_.size());
-    std::fflush(stdout);
+    std::fprintf(stderr, "%s: %.0f H/s for %.1f s (%s, %zu workers)\n", role,
+                 static_cast<double>(items.size()) / seconds, seconds, title_.c_str(), workers_.size());
     return results;
   }
 
@@ -134,12 +136,26 @@ class Side {
 
 std::string Hex(ByteSpan bytes) { return absl::BytesToHexString(std::string(AsText(bytes))); }
 
+void PrintDigests(Side& side, std::span<const Bytes> inputs, size_t first) {
+  constexpr size_t kHashesInDigest = 20000;
+  for (; first < inputs.size(); first += kHashesInDigest) {
+    crypto::Blake2b digest(32);
+    for (const WorkResult& result :
+         side.HashAll(inputs.subspan(first, std::min(kHashesInDigest, inputs.size() - first)), "device")) {
+      digest.Update(result.hash);
+    }
+    std::printf("%zu %s\n", first, Hex(digest.Finish<32>()).c_str());
+    std::fflush(stdout);
+  }
+}
+
 int Compare() {
   const std::string name = absl::GetFlag(FLAGS_algorithm);
   const std::string oracle = absl::GetFlag(FLAGS_oracle);
   const randomx::Algorithm* algorithm = randomx::FindAlgorithm(name);
   if (algorithm == nullptr) throw std::runtime_error("unknown algorithm " + name);
-  if (oracle == "librandomx" && name != "rx/0") throw std::runtime_error("librandomx has only rx/0");
+  if (oracle == "librandomx" && name != "rx/0" && absl::GetFlag(FLAGS_digests_from) < 0)
+    throw std::runtime_error("librandomx has only rx/0");
   const Mode mode = ParseMode(absl::GetFlag(FLAGS_mode));
   const Mode oracle_mode = ParseMode(absl::GetFlag(FLAGS_oracle_mode));
 
@@ -150,6 +166,10 @@ int Compare() {
 
   // The device first, so that a missing one is reported at once.
   auto device = std::make_unique<Side>(absl::GetFlag(FLAGS_device), mode, *algorithm, key);
+  if (const int64_t first = absl::GetFlag(FLAGS_digests_from); first >= 0) {
+    PrintDigests(*device, inputs, first);
+    return 0;
+  }
   auto oracle_run = std::async(std::launch::async,
                                [&] { return Side(oracle, oracle_mode, *algorithm, key).HashAll(inputs, "oracle"); });
   const std::vector<WorkResult> actual = device->HashAll(inputs, "device");

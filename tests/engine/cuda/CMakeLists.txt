@@ -1,4 +1,4 @@
-set(sources arithmetic_test.cc machine_test.cc plan_test.cc)
+set(sources arithmetic_test.cc assembler_test.cc machine_test.cc plan_test.cc)
 if(RXHASH_HAS_CUDA)
   list(APPEND sources arithmetic_kernel.cu gpu_test.cc)
 endif()

@@ -79,7 +79,7 @@ class Gpu : public testing::Test {
   }
 
   static void AwaitCompiled(const DeviceKey& key) {
-    const CompiledItems& compiled = *static_cast<const GpuKey&>(key).part().compiled();
+    const ItemKernel& compiled = static_cast<const GpuKey&>(key).part().cache()->kernel();
     for (int i = 0; i < 6000 && !compiled.ready(); ++i) std::this_thread::sleep_for(std::chrono::milliseconds(10));
     ASSERT_TRUE(compiled.ready());
   }
@@ -199,7 +199,8 @@ TEST_F(Gpu, GivesTheSameHashesInEveryPlacement) {
 }
 
 TEST_F(Gpu, MixesInterpretedCompiledAndStoredKeysInOneBatch) {
-  const auto gpus = OpenGpus({.gpus = {0}, .scratchpad_count = 100}).value();
+  const auto gpus = OpenGpus({.gpus = {0}, .scratchpad_count = 100, .assemble_keys = false}).value();
+  EXPECT_NE(gpus[0]->info().code_path.find("keys are slower to start"), std::string::npos);
   const auto worker = gpus[0]->NewWorker().value();
   const auto compiled = gpus[0]->LoadKey(CacheOf("a"), Mode::kLight, {}).value();
   AwaitCompiled(*compiled);
@@ -212,7 +213,71 @@ TEST_F(Gpu, MixesInterpretedCompiledAndStoredKeysInOneBatch) {
   }
 }
 
-// All but the first of them wait for compiled code.
+TEST_F(Gpu, AssemblesAKeysKernelAtOnce) {
+  const auto cluster = Cluster::Open({.gpus = {0}, .scratchpad_count = 1}).value();
+  if (!CanAssembleFor(cluster->device(0).card.architecture)) GTEST_SKIP() << cluster->device(0).assembler;
+  ASSERT_EQ(cluster->device(0).assembler, absl::OkStatus());
+  const auto key = cluster->LoadKey(0, *CacheOf("a"), Mode::kLight, {}).value();
+  EXPECT_TRUE(static_cast<const GpuKey&>(*key).part().cache()->kernel().ready());
+  ExpectItemsRight(*key, *CacheOf("a"));
+}
+
+TEST_F(Gpu, BuildsTheHostsCachesForEveryAlgorithm) {
+  const auto gpus = OpenGpus({.gpus = {0}, .scratchpad_count = 1}).value();
+  const std::string long_key(200, 'k');
+  const std::array keys = {AsBytes(""), AsBytes(long_key)};
+  std::vector<std::jthread> threads;
+  for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
+    if (gpus[0]->info().key_memory_bytes < 4 * kGiB) threads.clear();
+    threads.emplace_back([&] {
+      const auto built = gpus[0]->BuildKeys(algorithm.cache, keys, {}).value();
+      for (size_t i = 0; i < keys.size(); ++i) {
+        const auto expected = cpu::BuildCache(algorithm.cache, keys[i]).value();
+        const ItemRun run = static_cast<const GpuKey&>(*built.at(i)).part().cache()->Run(nullptr, nullptr, 0);
+        test::Bytes bytes(randomx::kCacheSize);
+        ASSERT_EQ(cudaMemcpy(bytes.data(), run.cache, bytes.size(), cudaMemcpyDefault), cudaSuccess);
+        EXPECT_EQ(std::memcmp(bytes.data(), expected->bytes(), bytes.size()), 0) << algorithm.name;
+        ExpectItemsRight(*built[i], *expected);
+      }
+    });
+  }
+}
+
+TEST_F(Gpu, BuildsKeysAndDatasetsBesideARunningBatch) {
+  const auto gpus = OpenGpus({.gpus = {0}, .scratchpad_count = 600}).value();
+  const auto worker = gpus[0]->NewWorker().value();
+  const auto running = gpus[0]->LoadKey(CacheOf("c"), Mode::kLight, {}).value();
+  auto building = std::async(std::launch::async, [&] {
+    auto keys = gpus[0]->BuildKeys(Rx("rx/0").cache, std::array{AsBytes("a"), AsBytes("b")}, {}).value();
+    keys[1] = gpus[0]->BuildDataset(*keys[1], {}).value();
+    return keys;
+  });
+  while (building.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    ExpectRight(HashAll(*worker, Brief("rx/0"), {running.get()}, 600), Brief("rx/0"), {"c"});
+  }
+  const auto keys = building.get();
+  EXPECT_EQ(keys[1]->mode(), Mode::kFast);
+  ExpectItemsRight(*keys[1], *CacheOf("b"));
+  ExpectRight(HashAll(*worker, Brief("rx/0"), {keys[0].get(), keys[1].get()}, 600), Brief("rx/0"), {"a", "b"});
+}
+
+TEST_F(Gpu, HoldsAsManyKeysAsTheirStatedCostsAllow) {
+  const auto gpus = OpenGpus({.gpus = {0}, .memory_bytes = 7 * kGiB}).value();
+  Backend& gpu = *gpus[0];
+  const KeyCost& fast = gpu.info().fast.key_cost;
+  const size_t room = (gpu.info().key_memory_bytes - (fast.device_bytes - fast.transient_bytes)) /
+                      gpu.info().light.key_cost.device_bytes;
+  const randomx::CacheParams& params = Rx("rx/arq").cache;
+  const std::vector<ByteSpan> keys(room, AsBytes("a"));
+  EXPECT_TRUE(absl::IsCancelled(gpu.BuildKeys(params, keys, {.should_stop = [] { return true; }}).status()));
+  auto light = gpu.BuildKeys(params, keys, {}).value();
+  const auto dataset = gpu.BuildDataset(*light[0], {}).value();
+  EXPECT_TRUE(absl::IsResourceExhausted(gpu.BuildKeys(params, {keys.data(), 1}, {}).status()));
+  light[0].reset();
+  EXPECT_EQ(gpu.BuildKeys(params, {keys.data(), 1}, {}).status(), absl::OkStatus());
+  EXPECT_TRUE(absl::IsInvalidArgument(gpu.BuildDataset(*dataset, {}).status()));
+}
+
 TEST_F(Gpu, BuildsSeveralDatasetsAtOnce) {
   const auto gpus = OpenGpus({.gpus = {0}, .scratchpad_count = 1}).value();
   const size_t count =

@@ -46,12 +46,20 @@ TEST(MemoryPlan, StaysWithinEveryBudget) {
 }
 
 TEST(MemoryPlan, GivesUpScratchpadsThenTheDatasetThenTheCard) {
-  EXPECT_EQ(PlanMemory(Hopper(77), {})->scratchpad_count, 2 * 12672);
+  EXPECT_EQ(PlanMemory(Hopper(139), {})->scratchpad_count, 2 * 12672);
   EXPECT_EQ(PlanMemory(Hopper(8), {})->fast, (Split{vm::kSegmentCount, vm::kSegmentCount, 0}));
   EXPECT_LT(PlanMemory(Hopper(8), {})->scratchpad_count, 12672);
   EXPECT_EQ(PlanMemory(Hopper(2.5), {})->fast, std::nullopt);
   EXPECT_THAT(PlanMemory(Hopper(2.5), {})->reason, HasSubstr("light mode is faster"));
   EXPECT_TRUE(absl::IsResourceExhausted(PlanMemory(Hopper(0.25), {}).status()));
+}
+
+TEST(MemoryPlan, LeavesRoomForABatchOfHistoryAndTheCachesThatFollow) {
+  for (const auto& [gibibytes, key_count] : {std::pair{7, 1U}, {15, 2U}, {23, 3U}, {39, 5U}, {77, 11U}}) {
+    const MemoryPlan plan = PlanMemory(Hopper(gibibytes), {}).value();
+    EXPECT_GE(plan.scratchpad_count, key_count * 2048) << gibibytes;
+    EXPECT_GE(plan.key_bytes, key_count * (DeviceBytes(*plan.fast) + DeviceBytes({}))) << gibibytes;
+  }
 }
 
 TEST(MemoryPlan, RefusesWhatWasAskedForAndCannotFit) {

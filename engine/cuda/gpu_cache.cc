@@ -1,0 +1,97 @@
+#include "engine/cuda/gpu_cache.h"
+
+#include "engine/cuda/cache_kernel.h"
+
+namespace rxhash::cuda {
+namespace {
+
+// About 15 ms on an H100. Loading a key's code waits for the launches that are queued, so they are short.
+constexpr uint32_t kColumnsPerLaunch = 16384;
+
+// Keeps one launch queued behind the running one. May return while they run.
+absl::Status FillCaches(CacheStep step, uint32_t passes, cudaStream_t stream, const BuildControl& control) {
+  const crypto::Argon2Shape shape{step.lanes, static_cast<uint32_t>(randomx::kCacheBlockCount) / step.lanes};
+  Event earlier_launches;
+  RXHASH_GPU_TRY(Create(earlier_launches));
+  for (step.pass = 0; step.pass < passes; ++step.pass) {
+    for (step.first_column = step.pass == 0 ? 2 : 0; step.first_column < shape.lane_size;) {
+      const uint32_t slice_end = (step.first_column / shape.segment_size() + 1) * shape.segment_size();
+      step.end_column = std::min(step.first_column + kColumnsPerLaunch, slice_end);
+      RXHASH_CUDA_TRY(cudaEventRecord(earlier_launches.get(), stream));
+      RXHASH_GPU_TRY(FillCachesKernel(step).Launch(stream));
+      RXHASH_CUDA_TRY(cudaEventSynchronize(earlier_launches.get()));
+      RXHASH_GPU_TRY(Report(control, (step.pass + 1.0 * step.first_column / shape.lane_size) / passes));
+      step.first_column = step.end_column;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Report(const BuildControl& control, double fraction) {
+  if (control.on_progress) control.on_progress(fraction);
+  return control.should_stop && control.should_stop() ? absl::CancelledError("the build was stopped")
+                                                      : absl::OkStatus();
+}
+
+GpuCache::~GpuCache() {
+  if (kernel_) kernel_->Abandon();
+}
+
+absl::Status GpuCache::Allocate(Device& device, std::vector<randomx::SuperscalarProgram> programs,
+                                cudaStream_t stream) {
+  const std::vector<ItemInstruction> code = EncodeItemCode(programs);
+  RXHASH_GPU_TRY(device.key_memory.Allocate(lines_, randomx::kCacheItemCount));
+  RXHASH_GPU_TRY(device.key_memory.Allocate(code_, code.size()));
+  RXHASH_GPU_TRY(device.key_memory.Allocate(trial_items_, 2 * kTrialItemCount));
+  kernel_ = std::make_shared<ItemKernel>(std::move(programs), Run(nullptr, trial_items_.get(), kTrialItemCount));
+  return Copy(code_.get(), code.data(), code.size(), stream);
+}
+
+KernelCall GpuCache::Compute(const ItemRun& run) const {
+  return kernel_->ready() ? kernel_->Call(run) : InterpretManyItemsKernel(run);
+}
+
+absl::StatusOr<std::shared_ptr<const GpuCache>> GpuCache::Upload(Device& device, const randomx::Cache& cache) {
+  RXHASH_GPU_TRY(device.Select());
+  auto uploaded = std::make_shared<GpuCache>();
+  RXHASH_GPU_TRY(RunAndWait([&](cudaStream_t stream) {
+    RXHASH_GPU_TRY(uploaded->Allocate(device, cache.programs, stream));
+    const auto* lines = reinterpret_cast<const randomx::Item*>(cache.bytes());
+    return Copy(uploaded->lines_.get(), lines, randomx::kCacheItemCount, stream);
+  }));
+  device.item_compiler.Request({&uploaded->kernel_, 1});
+  return uploaded;
+}
+
+absl::StatusOr<std::vector<std::shared_ptr<const GpuCache>>> GpuCache::Build(Device& device,
+                                                                             const randomx::CacheParams& params,
+                                                                             std::span<const ByteSpan> keys,
+                                                                             const BuildControl& control) {
+  RXHASH_GPU_TRY(device.Select());
+  std::vector<std::shared_ptr<const GpuCache>> caches;
+  std::vector<std::shared_ptr<ItemKernel>> kernels;
+  RXHASH_GPU_TRY(RunAndWait([&](cudaStream_t stream) {
+    CacheStep step{.lanes = params.argon_lanes};
+    for (const ByteSpan key : keys) {
+      auto cache = std::make_shared<GpuCache>();
+      caches.push_back(cache);
+      RXHASH_GPU_TRY(
+          cache->Allocate(device, randomx::GenerateSuperscalarPrograms(key, params.superscalar_latency), stream));
+      kernels.push_back(cache->kernel_);
+      auto* const blocks = reinterpret_cast<crypto::Argon2Block*>(cache->lines_.get());
+      step.caches.at(step.cache_count++) = blocks;
+      for (uint32_t lane = 0; lane < step.lanes; ++lane) {
+        const auto first = crypto::FirstArgon2Blocks(Argon2ParamsFor(params, key), randomx::kCacheBlockCount, lane);
+        RXHASH_GPU_TRY(
+            Copy(blocks + randomx::kCacheBlockCount / step.lanes * lane, first.data(), first.size(), stream));
+      }
+    }
+    return keys.empty() ? absl::OkStatus() : FillCaches(step, params.argon_passes, stream, control);
+  }));
+  device.item_compiler.Request(kernels);
+  return caches;
+}
+
+}  // namespace rxhash::cuda
