@@ -2,7 +2,6 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
-find_package(spdlog CONFIG REQUIRED)
 pkg_check_modules(LIBEVENT REQUIRED IMPORTED_TARGET libevent libevent_openssl libevent_pthreads)
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 
@@ -22,14 +21,15 @@ target_compile_options(rxhash_standard_proto PRIVATE -w)
 set_target_properties(rxhash_standard_proto PROPERTIES UNITY_BUILD OFF)
 
 rxhash_library(rxhash_server
-  SOURCES access.cc context.cc devices.cc endpoint.cc errors.cc events.cc invocation.cc log.cc metrics.cc options.cc
-          server.cc text.cc validate.cc
+  SOURCES access.cc context.cc devices.cc endpoint.cc errors.cc events.cc invocation.cc line_writer.cc log.cc metrics.cc
+          options.cc process.cc server.cc supervisor.cc text.cc validate.cc watchdog.cc
+          net/acceptor.cc net/connection.cc net/port.cc net/ports.cc
           http/api.cc http/batch.cc http/listener.cc http/monitoring.cc
           rpc/call.cc rpc/convert.cc rpc/jobs.cc rpc/listener.cc rpc/service.cc rpc/verify_stream.cc
   LIBRARIES rxhash_cpu rxhash_cuda rxhash_monero rxhash_proto rxhash_scheduler rxhash_standard_proto
             absl::cord absl::str_format absl::synchronization absl::time)
 target_link_libraries(rxhash_server PRIVATE CLI11::CLI11 gRPC::grpc++_reflection nlohmann_json::nlohmann_json
-                                            OpenSSL::SSL PkgConfig::LIBEVENT prometheus-cpp::core spdlog::spdlog)
+                                            OpenSSL::SSL PkgConfig::LIBEVENT prometheus-cpp::core)
 target_compile_definitions(rxhash_server PRIVATE RXHASH_VERSION="${PROJECT_VERSION}")
 # Its files share heavy headers, so together they compile much faster.
 set_target_properties(rxhash_server PROPERTIES UNITY_BUILD ON)

@@ -7,6 +7,11 @@
 #include "server/text.h"
 
 namespace rxhash::server {
+namespace {
+
+absl::Status ShuttingDown() { return Refuse(v1::ERROR_REASON_SHUTTING_DOWN, "the server is shutting down"); }
+
+}  // namespace
 
 void OpenCalls::Add() {
   const std::lock_guard lock(mutex_);
@@ -28,40 +33,74 @@ bool OpenCalls::WaitUntilNone(Time deadline) {
   return none_.wait_until(lock, deadline, [this] { return count_ == 0; });
 }
 
-absl::Status OpenCalls::AddStream(const void* id, size_t limit, std::function<void()> close) {
-  const std::lock_guard lock(mutex_);
-  if (closing_) return Refuse(v1::ERROR_REASON_SHUTTING_DOWN, "the server is shutting down");
-  if (streams_.size() >= limit) {
-    return Refuse(v1::ERROR_REASON_QUEUE_FULL, absl::StrCat("the server has its limit of ", limit, " streams open"));
-  }
-  streams_[id] = std::move(close);
-  return absl::OkStatus();
+absl::Status OpenCalls::AddStream(const void* id, const std::string& client, size_t limit,
+                                  scheduler::Slots::Close close) {
+  std::unique_lock lock(mutex_);
+  if (closing_) return ShuttingDown();
+  const std::optional<scheduler::Slots::Close> displaced = streams_.Take(id, client, limit, std::move(close));
+  lock.unlock();
+  const absl::Status full =
+      Refuse(v1::ERROR_REASON_QUEUE_FULL, absl::StrCat("the server has its limit of ", limit, " streams open"));
+  if (displaced && *displaced) (*displaced)(full);
+  return displaced ? absl::OkStatus() : full;
 }
 
 void OpenCalls::RemoveStream(const void* id) {
   const std::lock_guard lock(mutex_);
-  streams_.erase(id);
+  streams_.Return(id);
 }
 
 void OpenCalls::CloseStreams() {
   std::unique_lock lock(mutex_);
   closing_ = true;
-  const auto streams = std::exchange(streams_, {});
+  const auto closes = streams_.TakeBackAll();
   lock.unlock();
-  for (const auto& [id, close] : streams) close();
+  for (const auto& close : closes) close(ShuttingDown());
+}
+
+absl::Status SharedStatus::Get() const {
+  const std::lock_guard lock(mutex_);
+  return status_;
+}
+
+absl::Status SharedStatus::Exchange(absl::Status status) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(status_, std::move(status));
 }
 
 absl::Status Context::Readiness() const {
-  return draining ? absl::UnavailableError("the server is shutting down") : engine->Readiness();
+  absl::Status status = draining ? absl::UnavailableError("the server is shutting down") : deafness.Get();
+  status.Update(engine->Readiness());
+  return status;
+}
+
+absl::Status Context::Liveness() const {
+  absl::Status status = deafness.Get();
+  status.Update(DeviceLoss());
+  return status;
+}
+
+absl::Status Context::DeviceLoss() const {
+  const scheduler::Snapshot snapshot = engine->GetSnapshot();
+  std::string losses;
+  for (const scheduler::DeviceSnapshot& device : snapshot.devices) {
+    if (device.lost) absl::StrAppend(&losses, "; ", device.info->name, ": ", device.fault.message());
+  }
+  if (!snapshot.can_serve) return absl::UnavailableError("no device is left" + losses);
+  if (options.exit_on_device_loss && !losses.empty()) return absl::UnavailableError("a device is lost" + losses);
+  return absl::OkStatus();
 }
 
 Phase Context::phase() const {
   if (draining) return Phase::kDraining;
-  if (engine->Readiness().ok()) return Phase::kServing;
-  const auto may_serve = [](const scheduler::DeviceSnapshot& device) {
-    return device.state != scheduler::DeviceState::kFailed && !device.checks_only;
-  };
-  return std::ranges::any_of(engine->GetSnapshot().devices, may_serve) ? Phase::kStarting : Phase::kFailed;
+  if (Readiness().ok()) return Phase::kServing;
+  return Liveness().ok() ? Phase::kStarting : Phase::kFailed;
+}
+
+void Context::ReportItemError(const absl::Status& error) const {
+  const v1::ErrorReason reason = ErrorReasonOf(error);
+  metrics->CountItemError(reason);
+  LogSometimes(LogLevel::kWarning, "item failed", {{"reason", ReasonName(reason)}, {"cause", ToStd(error.message())}});
 }
 
 Call::Call(Context& context, Method method, std::string peer)
@@ -79,6 +118,13 @@ void Call::End(const absl::Status& status) const {
   const double seconds = ToSeconds(Clock::Steady().Now() - start_);
   context_.metrics->CountCall(method_, status);
   if (method_ != Method::kVerifyStream) context_.metrics->ObserveDuration(method_, seconds);
+  if (!status.ok() && IsRejection(ErrorReasonOf(status))) {
+    LogSometimes(LogLevel::kWarning, "call refused",
+                 {{"reason", ReasonName(ErrorReasonOf(status))},
+                  {"method", MethodName(method_)},
+                  {"peer", peer_},
+                  {"cause", ToStd(status.message())}});
+  }
   if (!LogEnabled(LogLevel::kDebug)) return;
   Log(LogLevel::kDebug, "call",
       {{"method", MethodName(method_)},

@@ -4,7 +4,9 @@
 #include <atomic>
 
 #include "engine/scheduler/engine.h"
+#include "engine/scheduler/slots.h"
 #include "server/metrics.h"
+#include "server/net/ports.h"
 #include "server/options.h"
 
 namespace rxhash::server {
@@ -19,9 +21,10 @@ class OpenCalls {
   // False if some are still open at `deadline`.
   bool WaitUntilNone(Time deadline);
 
-  // Lists a stream, which would otherwise stay open for ever. Fails if `limit` are listed or streams are being
-  // closed. `close` is called at most once, with no lock held, and possibly after RemoveStream.
-  absl::Status AddStream(const void* id, size_t limit, std::function<void()> close);
+  // Lists a stream, which would otherwise stay open for ever. With `limit` listed, it takes the place of another
+  // client's as Slots says, or fails. It also fails once streams are being closed. `close` is called at most once, with
+  // no lock held, and possibly after RemoveStream.
+  absl::Status AddStream(const void* id, const std::string& client, size_t limit, scheduler::Slots::Close close);
   void RemoveStream(const void* id);
   void CloseStreams();
 
@@ -30,10 +33,21 @@ class OpenCalls {
   std::condition_variable none_;
   size_t count_ = 0;
   bool closing_ = false;
-  std::map<const void*, std::function<void()>> streams_;
+  scheduler::Slots streams_;
 };
 
 enum class Phase { kStarting, kServing, kDraining, kFailed };
+
+// A status that several threads use.
+class SharedStatus {
+ public:
+  absl::Status Get() const;
+  absl::Status Exchange(absl::Status status);
+
+ private:
+  mutable std::mutex mutex_;
+  absl::Status status_;
+};
 
 // Set up before the first call, and alive until after the last.
 struct Context {
@@ -41,15 +55,28 @@ struct Context {
 
   // Unavailable with the cause unless the server should be sent work.
   absl::Status Readiness() const;
+
+  // Unavailable with the cause if a restart would help.
+  absl::Status Liveness() const;
+
+  // Unavailable with the cause if so much is lost for good that the server should exit.
+  absl::Status DeviceLoss() const;
+
   Phase phase() const;
+
+  // Counts and logs an item that was malformed or could not be computed.
+  void ReportItemError(const absl::Status& error) const;
 
   const Options options;
   const Time start = Clock::Steady().Now();
   const std::chrono::system_clock::time_point start_date = std::chrono::system_clock::now();
   std::string backend_reason;
   Tokens tokens;
+  Ports ports{options.limits.connection_count, options.limits.InFlightBytes()};
+  SharedStatus deafness;  // Not OK while a port is stuck.
   OpenCalls calls;
   std::atomic<bool> draining = false;
+  Port* rpc_port = nullptr;
   Metrics* metrics = nullptr;
   scheduler::Engine* engine = nullptr;
 };

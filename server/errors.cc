@@ -76,6 +76,10 @@ absl::StatusCode CodeOf(v1::ErrorReason reason) {
   }
 }
 
+bool IsRejection(v1::ErrorReason reason) {
+  return reason != v1::ERROR_REASON_CANCELLED && reason != v1::ERROR_REASON_DEADLINE_EXCEEDED;
+}
+
 std::string ReasonName(v1::ErrorReason reason) {
   return std::string(absl::StripPrefix(v1::ErrorReason_Name(reason), "ERROR_REASON_"));
 }

@@ -16,6 +16,9 @@ v1::ErrorReason ErrorReasonOf(const absl::Status& status);
 
 absl::StatusCode CodeOf(v1::ErrorReason reason);
 
+// Whether the server ended the call, and not the caller or its deadline.
+bool IsRejection(v1::ErrorReason reason);
+
 // Without the prefix: "QUEUE_FULL".
 std::string ReasonName(v1::ErrorReason reason);
 

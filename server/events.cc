@@ -66,4 +66,8 @@ void EngineEvents::OnDeviceFailed(const DeviceInfo& device, scheduler::Fault fau
       {{"device", device.name}, {"fault", scheduler::Name(fault)}, {"cause", ToStd(cause.message())}});
 }
 
+void EngineEvents::OnDeviceLost(const DeviceInfo& device, const absl::Status& cause) {
+  Log(LogLevel::kError, "device lost until a restart", {{"device", device.name}, {"cause", ToStd(cause.message())}});
+}
+
 }  // namespace rxhash::server

@@ -8,12 +8,10 @@ namespace rxhash::server {
 class EngineEvents final : public scheduler::Observer {
  public:
   // `metrics` must outlive this.
-  EngineEvents(scheduler::Observer& metrics, std::function<void()> on_readiness_change)
-      : metrics_(metrics), on_readiness_change_(std::move(on_readiness_change)) {}
+  explicit EngineEvents(scheduler::Observer& metrics) : metrics_(metrics) {}
 
   void OnBatch(const scheduler::BatchEvent& event) override { metrics_.OnBatch(event); }
   void OnJob(const scheduler::JobEvent& event) override { metrics_.OnJob(event); }
-  void OnReadinessChange() override { on_readiness_change_(); }
 
   void OnBuild(const keys::BuildEvent& event) override;
   void OnEviction(const keys::EvictionEvent& event) override;
@@ -21,10 +19,10 @@ class EngineEvents final : public scheduler::Observer {
   void OnLightMode(const keys::KeyId& key, const DeviceInfo& device, scheduler::ModeReason reason) override;
   void OnDeviceHealthy(const DeviceInfo& device) override;
   void OnDeviceFailed(const DeviceInfo& device, scheduler::Fault fault, const absl::Status& cause) override;
+  void OnDeviceLost(const DeviceInfo& device, const absl::Status& cause) override;
 
  private:
   scheduler::Observer& metrics_;
-  const std::function<void()> on_readiness_change_;
 };
 
 }  // namespace rxhash::server

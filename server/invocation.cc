@@ -36,7 +36,7 @@ const Setting* FindSetting(const std::vector<Setting>& settings, const std::stri
 }
 
 absl::StatusOr<GivenValues> ReadFlags(const std::vector<std::string>& arguments, const std::vector<Setting>& settings,
-                                      std::string& config_path, Invocation& invocation) {
+                                      Invocation& invocation) {
   CLI::App app("Computes and verifies RandomX proofs of work on this machine's GPUs and CPU, over gRPC.", "rxhashd");
   app.get_formatter()->column_width(36);
   app.footer(
@@ -45,7 +45,7 @@ absl::StatusOr<GivenValues> ReadFlags(const std::vector<std::string>& arguments,
       "variable, and a variable the file.");
   app.set_version_flag("--version", "rxhashd " RXHASH_VERSION);
   app.option_defaults()->take_all();
-  app.add_option("--config", config_path, "Read settings from this file")->type_name("FILE")->take_last();
+  app.add_option("--config", invocation.config_path, "Read settings from this file")->type_name("FILE")->take_last();
   app.add_flag("--check-config", invocation.check_only, "Check the settings and the files they name, then exit");
   for (const Setting& setting : settings) {
     const std::string flag = "--" + setting.name;
@@ -76,7 +76,7 @@ absl::StatusOr<GivenValues> ReadFlags(const std::vector<std::string>& arguments,
 }
 
 GivenValues ReadVariables(const std::map<std::string, std::string>& environment, const std::vector<Setting>& settings,
-                          std::string& config_path, Invocation& invocation) {
+                          Invocation& invocation) {
   GivenValues values;
   for (const auto& [variable, padded] : environment) {
     const std::string text(absl::StripAsciiWhitespace(padded));
@@ -86,8 +86,8 @@ GivenValues ReadVariables(const std::map<std::string, std::string>& environment,
       values[name].push_back({text, variable});
     } else if (name != "config") {
       if (!IsOtherProgramsVariable(name)) invocation.unknown_variables.push_back(variable);
-    } else if (config_path.empty()) {
-      config_path = text;
+    } else if (invocation.config_path.empty()) {
+      invocation.config_path = text;
     }
   }
   return values;
@@ -149,12 +149,11 @@ absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& argume
   Invocation invocation;
   Options scratch;
   const std::vector<Setting> settings = SettingsOf(scratch);
-  std::string config_path;
-  absl::StatusOr<GivenValues> values = ReadFlags(arguments, settings, config_path, invocation);
+  absl::StatusOr<GivenValues> values = ReadFlags(arguments, settings, invocation);
   if (!values.ok()) return values.status();
   if (!invocation.text.empty()) return invocation;
-  GivenValues variables = ReadVariables(environment, settings, config_path, invocation);
-  absl::StatusOr<GivenValues> file = ReadConfigFile(config_path, settings);
+  GivenValues variables = ReadVariables(environment, settings, invocation);
+  absl::StatusOr<GivenValues> file = ReadConfigFile(invocation.config_path, settings);
   if (!file.ok()) return file.status();
 
   // What is overridden stays behind, and is still checked so that it cannot surprise at a later start.

@@ -1,54 +1,90 @@
 #include "server/log.h"
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
-
+#include <map>
 #include <nlohmann/json.hpp>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "engine/keys/clock.h"
+#include "server/line_writer.h"
+#include "server/text.h"
 
 namespace rxhash::server {
 namespace {
 
-spdlog::level::level_enum ToSpdlog(LogLevel level) {
-  constexpr std::array kLevels = {spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
-  return kLevels[static_cast<size_t>(level)];
-}
+constexpr auto kRepeatInterval = std::chrono::seconds(10);
 
-struct LogState {
-  LogState() { Configure(LogFormat::kText, LogLevel::kInfo); }
+std::atomic<LogFormat> log_format = LogFormat::kText;
+std::atomic<LogLevel> log_level = LogLevel::kInfo;
+std::atomic<uint64_t> reported_drop_count = 0;
 
-  void Configure(LogFormat new_format, LogLevel level) {
-    format = new_format;
-    logger.set_level(ToSpdlog(level));
-    logger.set_pattern(format == LogFormat::kJson ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%v})"
-                                                  : "%Y-%m-%dT%H:%M:%S.%eZ %-7l %v",
-                       spdlog::pattern_time_type::utc);
-  }
-
-  LogFormat format;
-  spdlog::logger logger{"rxhashd", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
-};
-
-// Never destroyed, since libraries' threads may log while the program exits.
-LogState& TheLog() {
-  static auto* const state = new LogState;
-  return *state;
-}
-
-}  // namespace
-
-void ConfigureLog(LogFormat format, LogLevel level) { TheLog().Configure(format, level); }
-
-bool LogEnabled(LogLevel level) { return TheLog().logger.should_log(ToSpdlog(level)); }
-
-void Log(LogLevel level, std::string_view message, std::initializer_list<LogField> fields) {
-  if (!LogEnabled(level)) return;
-  const bool json = TheLog().format == LogFormat::kJson;
-  std::string line = json ? "\"message\":" + JsonString(message) : std::string(message);
+std::string FormatLine(LogLevel level, std::string_view message, std::span<const LogField> fields) {
+  constexpr std::array kLevelNames = {"debug", "info", "warning", "error"};
+  const char* level_name = kLevelNames[static_cast<size_t>(level)];
+  const std::string time = absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone());
+  const bool json = log_format == LogFormat::kJson;
+  std::string line =
+      json ? absl::StrFormat(R"({"time":"%s","level":"%s","message":%s)", time, level_name, JsonString(message))
+           : absl::StrFormat("%s %-7s %s", time, level_name, ToAbsl(message));
   for (const auto& [name, value] : fields) {
     line += json ? "," + JsonString(name) + ":" : " " + std::string(name) + "=";
     line += JsonString(value);
   }
-  TheLog().logger.log(ToSpdlog(level), spdlog::string_view_t(line));
+  return line + (json ? "}\n" : "\n");
+}
+
+void WriteLine(LogLevel level, std::string_view message, std::span<const LogField> fields) {
+  LineWriter& writer = LineWriter::StandardError();
+  const uint64_t dropped = writer.dropped_count();
+  if (!writer.Write(FormatLine(level, message, fields))) return;
+  if (const uint64_t reported = reported_drop_count.exchange(dropped); reported < dropped) {
+    const std::string count = absl::StrCat(dropped - reported);
+    if (!writer.Write(FormatLine(LogLevel::kWarning, "log lines were dropped", {{{"count", count}}}))) {
+      reported_drop_count = reported;
+    }
+  }
+}
+
+// How many lines of this kind were skipped, if it is time for another.
+std::optional<uint64_t> TakeTurn(std::string kind) {
+  struct Turn {
+    Time next{};
+    uint64_t skipped_count = 0;
+  };
+  // Never destroyed, since libraries' threads may log while the program exits.
+  static auto& mutex = *new std::mutex;
+  static auto& turns = *new std::map<std::string, Turn>;
+  const Time now = Clock::Steady().Now();
+  const std::lock_guard lock(mutex);
+  Turn& turn = turns[std::move(kind)];
+  if (now >= turn.next) return std::exchange(turn, {now + kRepeatInterval}).skipped_count;
+  ++turn.skipped_count;
+  return std::nullopt;
+}
+
+}  // namespace
+
+void ConfigureLog(LogFormat format, LogLevel level) {
+  log_format = format;
+  log_level = level;
+}
+
+bool LogEnabled(LogLevel level) { return level >= log_level; }
+
+void Log(LogLevel level, std::string_view message, std::initializer_list<LogField> fields) {
+  if (LogEnabled(level)) WriteLine(level, message, fields);
+}
+
+void LogSometimes(LogLevel level, std::string_view message, std::initializer_list<LogField> fields) {
+  if (!LogEnabled(level)) return;
+  const std::optional<uint64_t> skipped = TakeTurn(absl::StrCat(ToAbsl(message), ToAbsl(fields.begin()->value)));
+  if (!skipped) return;
+  const std::string count = absl::StrCat(*skipped);
+  std::vector<LogField> all = fields;
+  if (*skipped > 0) all.push_back({"skipped", count});
+  WriteLine(level, message, all);
 }
 
 std::string JsonString(std::string_view text) {

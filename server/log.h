@@ -1,4 +1,5 @@
-// The server's log, on standard error: one line for each event, as text or as JSON. Thread-safe.
+// The server's log, on standard error: one line for each event, as text or as JSON. Thread-safe, and never
+// waits for the reader: see LineWriter.
 #pragma once
 
 #include <initializer_list>
@@ -15,13 +16,17 @@ struct LogField {
   std::string_view value;  // Any bytes. It is quoted and escaped, so it cannot forge a line or a field.
 };
 
-// Call before other threads start. The default is text, from kInfo up.
+// The default is text, from kInfo up.
 void ConfigureLog(LogFormat format, LogLevel level);
 
 bool LogEnabled(LogLevel level);
 
 // `message` is a fixed phrase; whatever varies goes in `fields`.
 void Log(LogLevel level, std::string_view message, std::initializer_list<LogField> fields = {});
+
+// For what a client can cause at will. Of the lines with one message and one value in their first field, which must
+// come from a small set, it writes one in 10 s. The field `skipped` counts those left out before it.
+void LogSometimes(LogLevel level, std::string_view message, std::initializer_list<LogField> fields);
 
 // `text` as a JSON string in plain ASCII. Bytes that are not UTF-8 become U+FFFD.
 std::string JsonString(std::string_view text);

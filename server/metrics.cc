@@ -5,14 +5,14 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
-#include <unistd.h>
 
 #include <ctime>
-#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "server/errors.h"
+#include "server/line_writer.h"
+#include "server/process.h"
 
 namespace rxhash::server {
 namespace {
@@ -64,17 +64,7 @@ bool IsCpuLight(const DeviceInfo* device, Mode mode) {
   return device != nullptr && device->kind == DeviceKind::kCpu && mode == Mode::kLight;
 }
 
-bool IsRejection(v1::ErrorReason reason) {
-  return reason != v1::ERROR_REASON_CANCELLED && reason != v1::ERROR_REASON_DEADLINE_EXCEEDED;
-}
-
 void RaiseTo(prometheus::Counter& counter, double total) { counter.Increment(total - counter.Value()); }
-
-double ResidentBytes() {
-  double total_pages = 0, resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> total_pages >> resident_pages;
-  return resident_pages * static_cast<double>(sysconf(_SC_PAGESIZE));
-}
 
 // Every family of series.
 struct Families {
@@ -97,6 +87,16 @@ struct Families {
   Gauges& start_time = Gauge("process_start_time_seconds", "Unix time of the start.");
   Gauges& resident = Gauge("process_resident_memory_bytes", "Resident host memory.");
   Counters& cpu_time = Counter("process_cpu_seconds_total", "User and system time.");
+  Gauges& open_files = Gauge("process_open_fds", "Open file descriptors.");
+  Gauges& file_limit = Gauge("process_max_fds", "The limit on open file descriptors.");
+  Gauges& huge_pages = Gauge("rxhash_huge_page_bytes", "Host memory in huge pages.");
+  Counters& dropped_lines = Counter("rxhash_log_dropped_lines_total", "Lines that standard error did not take.");
+
+  Gauges& connections = Gauge("rxhash_connections", "Open connections.");
+  Gauges& connection_limit = Gauge("rxhash_connection_limit", "Connections at which a new one pushes out an idle one.");
+  Counters& cuts = Counter("rxhash_connections_cut_total", "Connections that the server closed to keep a limit.");
+  Gauges& in_flight = Gauge("rxhash_in_flight_bytes", "Unfinished uploads, streams' requests and unread answers.");
+  Gauges& in_flight_limit = Gauge("rxhash_in_flight_limit_bytes", "Bytes in flight at which connections are cut.");
 
   Counters& requests = Counter("rxhash_requests_total", "Calls that have ended.");
   Histograms request_duration = Histogram("rxhash_request_duration_seconds", "From arrival to answer.", seconds);
@@ -223,8 +223,8 @@ class PrometheusMetrics final : public Metrics, private Families {
     const std::lock_guard lock(scrape_mutex_);
     ready.Add({}).Set(state.ready ? 1 : 0);
     open_requests.Add({}).Set(static_cast<double>(state.open_call_count));
-    resident.Add({}).Set(ResidentBytes());
-    RaiseTo(cpu_time.Add({}), static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+    SetProcess();
+    SetPorts(state.ports);
     for (const scheduler::Priority priority : scheduler::kPriorities) {
       SetQueue({{"priority", LabelOf(priority)}}, state.engine.queues[static_cast<size_t>(priority)]);
     }
@@ -277,6 +277,33 @@ class PrometheusMetrics final : public Metrics, private Families {
     for (const auto fault : scheduler::kFaults) faults.Add({{"device", device.name}, {"fault", LabelOf(fault)}});
     for (const auto purpose : {Purpose::kRecheck, Purpose::kAudit}) {
       checks.Add({{"device", device.name}, {"purpose", LabelOf(purpose)}});
+    }
+  }
+
+  void SetProcess() {
+    const ProcessMemory memory = MeasureMemory();
+    resident.Add({}).Set(static_cast<double>(memory.resident_bytes));
+    huge_pages.Add({{"kind", "reserved"}}).Set(static_cast<double>(memory.reserved_huge_bytes));
+    huge_pages.Add({{"kind", "transparent"}}).Set(static_cast<double>(memory.transparent_huge_bytes));
+    open_files.Add({}).Set(static_cast<double>(OpenDescriptorCount()));
+    file_limit.Add({}).Set(static_cast<double>(DescriptorLimit()));
+    RaiseTo(cpu_time.Add({}), static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+    RaiseTo(dropped_lines.Add({}), static_cast<double>(LineWriter::StandardError().dropped_count()));
+  }
+
+  void SetPorts(const PortsSnapshot& snapshot) {
+    constexpr std::array kStageNames = {"receiving", "working", "sending"};
+    for (size_t i = 0; i < kStages.size(); ++i) {
+      in_flight.Add({{"stage", kStageNames[i]}}).Set(static_cast<double>(snapshot.bytes[i]));
+    }
+    in_flight_limit.Add({}).Set(static_cast<double>(snapshot.byte_limit));
+    for (const PortSnapshot& port : snapshot.ports) {
+      connections.Add({{"port", port.name}}).Set(static_cast<double>(port.connection_count));
+      connection_limit.Add({{"port", port.name}}).Set(static_cast<double>(port.connection_limit));
+      for (size_t i = 0; i < kCutReasons.size(); ++i) {
+        RaiseTo(cuts.Add({{"port", port.name}, {"reason", Name(kCutReasons[i])}}),
+                static_cast<double>(port.cut_counts[i]));
+      }
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include "engine/cuda/backend.h"
 #include "engine/scheduler/observer.h"
+#include "server/net/ports.h"
 
 namespace rxhash::v1 {
 enum ErrorReason : int;
@@ -42,6 +43,7 @@ struct LiveState {
   scheduler::Snapshot engine;
   bool ready = false;
   size_t open_call_count = 0;
+  PortsSnapshot ports;
 };
 
 // Counts what the engine and the handlers report. Thread-safe.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -11,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
+#include "engine/keys/host_memory.h"
 #include "server/text.h"
 #include "server/validate.h"
 
@@ -217,7 +219,8 @@ std::vector<Setting> EngineSettings(scheduler::Options& o) {
        Switch(o.recheck_blocks)},
       {trust, "audit-fraction", "0..1", "The share of a GPU's other hashes that the CPU audits (0.001)",
        Parsed(o.audit_fraction, ParseFraction)},
-      {trust, "stall-timeout", "TIME", "Take out a GPU whose batch is this late (30s)",
+      {trust, "stall-timeout", "TIME",
+       "Take out a GPU whose batch is this late; exit if a port is stuck this long (30s)",
        Parsed(o.stall_seconds, ParsePositiveSeconds)},
   };
 }
@@ -231,6 +234,10 @@ std::vector<Setting> LimitSettings(Options& o) {
       {group, "max-block-size", "SIZE", "A whole block (4MiB)", Size(o.limits.block_bytes, kMost)},
       {group, "max-items", "N", "Items in a request (65536)", Number(o.limits.item_count, 1, 1 << 22)},
       {group, "max-request-size", "SIZE", "A request message (16MiB)", Size(o.limits.request_bytes, kMost)},
+      {group, "max-connections", "N", "On each port, as far as the limit on open files allows (4096)",
+       Number(o.limits.connection_count, 1, kMost)},
+      {group, "max-in-flight", "SIZE", "Unfinished uploads, streams' requests and unread answers (256MiB)",
+       Size(o.limits.in_flight_bytes)},
       {group, "max-streams", "N", "Open calls of VerifyStream (256)", Number(o.limits.stream_count, 1, kMost)},
       {group, "stream-window", "N", "Unanswered items at which a stream stops reading (0: from the queues)",
        Number(o.limits.stream_window_items, 0, kMost)},
@@ -249,6 +256,8 @@ std::vector<Setting> ProcessSettings(Options& o) {
   using enum LogLevel;
   const std::string group = "Process";
   return {
+      {group, "exit-on-device-loss", "", "Drain and exit when any device is lost for good, not only the last",
+       Switch(o.exit_on_device_loss)},
       {group, "drain-delay", "TIME", "After SIGTERM, report not ready but accept work for this long (0s)",
        Parsed(o.drain_delay, ParseSpan)},
       {group, "drain-timeout", "TIME", "Then wait this long for accepted work (25s)",
@@ -301,7 +310,24 @@ absl::Status CheckOptions(const Options& options) {
   if (const size_t budget = options.engine.host_memory_bytes; budget != 0 && budget < randomx::kCacheSize) {
     return absl::InvalidArgumentError("--host-memory is less than one key's cache, which takes 256 MiB");
   }
+  if (options.limits.InFlightBytes() < 4 * options.limits.request_bytes) {
+    return absl::InvalidArgumentError("--max-in-flight must be at least four times --max-request-size");
+  }
   return CheckAccess(options);
+}
+
+absl::StatusOr<size_t> CachesBesidePins(const scheduler::Options& options) {
+  std::set<keys::KeyId> pinned;
+  for (const scheduler::KeyRequest& key : options.warm_keys) {
+    if (key.pin) pinned.insert(key.id);
+  }
+  // Keys that are only warmed can take turns in one cache's room.
+  const bool others = std::ranges::any_of(options.warm_keys, [&](const auto& key) { return !pinned.contains(key.id); });
+  const size_t needed = (pinned.size() + (others ? 1 : 0)) * randomx::kCacheSize;
+  const size_t budget = options.host_memory_bytes != 0 ? options.host_memory_bytes : keys::DefaultHostBudget();
+  if (needed <= budget) return budget / randomx::kCacheSize - pinned.size();
+  return absl::ResourceExhaustedError(absl::StrCat("the keys of --pin-key", others ? " and --warm-key" : "", " need ",
+                                                   needed >> 20, " MiB, and --host-memory is ", budget >> 20, " MiB"));
 }
 
 }  // namespace rxhash::server

@@ -1,6 +1,7 @@
 // The server's settings, and how they are read.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 
@@ -21,6 +22,12 @@ struct Limits {
   size_t request_bytes = 16 << 20;
   size_t stream_count = 256;       // Open calls of VerifyStream.
   size_t stream_window_items = 0;  // Unanswered items at which a stream stops reading. Zero: from the queues.
+  size_t connection_count = 4096;  // On each port.
+  size_t in_flight_bytes = 0;      // Zero: see InFlightBytes.
+
+  size_t InFlightBytes() const {
+    return in_flight_bytes != 0 ? in_flight_bytes : std::max(size_t{256} << 20, 16 * request_bytes);
+  }
 };
 
 enum class BackendChoice { kAuto, kCpu, kCuda };
@@ -38,6 +45,7 @@ struct Options {
   cuda::Options gpu;
   scheduler::Options engine;
 
+  bool exit_on_device_loss = false;
   Duration drain_delay{};
   Duration drain_timeout = std::chrono::seconds(25);
   LogFormat log_format = LogFormat::kText;
@@ -60,10 +68,14 @@ std::vector<Setting> SettingsOf(Options& options);
 // Checks what no setting can check alone, such as listening beyond loopback with no protection.
 absl::Status CheckOptions(const Options& options);
 
+// How many caches fit the host's budget beside those of the pinned keys. Fails if those, or a warm key, do not fit.
+absl::StatusOr<size_t> CachesBesidePins(const scheduler::Options& options);
+
 struct Invocation {
   Options options;
   std::string text;         // If not empty, the answer to --help or --version; nothing else is set.
   bool check_only = false;  // --check-config
+  std::string config_path;
   std::vector<std::string> unknown_variables;
 };
 

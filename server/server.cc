@@ -37,34 +37,23 @@ void WarnOfExposure(const Options& options) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(Options options, Devices devices) {
-  const absl::StatusOr<std::optional<Tls>> tls = Tls::Load(options.access);
+  absl::StatusOr<std::optional<Tls>> tls = Tls::Load(options.access);
   if (!tls.ok()) return tls.status();
   std::unique_ptr<Server> server(new Server(std::move(options)));
+  server->tls_ = *std::move(tls);
   if (absl::Status status = server->ReloadTokens(); !status.ok()) return status;
   if (absl::Status status = server->StartEngine(std::move(devices)); !status.ok()) return status;
-  if (absl::Status status = server->Listen(*tls); !status.ok()) return status;
-  server->watcher_ = std::thread(&Server::Watch, server.get());
+  if (absl::Status status = server->OpenPorts(); !status.ok()) return status;
+  if (absl::Status status = server->Listen(); !status.ok()) return status;
+  server->watchdog_.emplace(server->context_, *server->rpc_);
   return server;
-}
-
-Server::~Server() {
-  {
-    const std::lock_guard lock(watch_mutex_);
-    stopping_ = true;
-  }
-  wake_watcher_.notify_one();
-  if (watcher_.joinable()) watcher_.join();
 }
 
 absl::Status Server::StartEngine(Devices devices) {
   Log(LogLevel::kInfo, "starting", {{"version", RXHASH_VERSION}, {"backend", devices.reason}});
   context_.backend_reason = devices.reason;
   metrics_ = Metrics::Create(devices.backends);
-  events_ = std::make_unique<EngineEvents>(*metrics_, [this] {
-    const std::lock_guard lock(watch_mutex_);
-    readiness_changed_ = true;
-    wake_watcher_.notify_one();
-  });
+  events_ = std::make_unique<EngineEvents>(*metrics_);
   scheduler::Options options = context_.options.engine;
   options.cpu_checks_only = context_.options.backend == BackendChoice::kCuda;
   auto engine = scheduler::Engine::Start({std::move(devices.backends), devices.build_cache, events_.get()}, options);
@@ -76,61 +65,80 @@ absl::Status Server::StartEngine(Devices devices) {
   return absl::OkStatus();
 }
 
-absl::Status Server::Listen(const std::optional<Tls>& tls) {
+absl::Status Server::OpenPorts() {
   const Options& options = context_.options;
-  auto rpc = RpcListener::Start(context_, tls);
-  if (!rpc.ok()) return rpc.status();
-  rpc_ = *std::move(rpc);
-  if (options.metrics_listen) {
-    auto listener = HttpListener::Start({.endpoint = *options.metrics_listen}, NewMonitoringHandler(context_));
+  for (const auto& [name, endpoint] :
+       {std::pair("grpc", std::optional(options.listen)), std::pair("metrics", options.metrics_listen),
+        std::pair("http", options.http_listen)}) {
+    if (!endpoint) continue;
+    if (const absl::StatusOr<Port*> port = context_.ports.Open(name, *endpoint); !port.ok()) return port.status();
+  }
+  context_.rpc_port = PortNamed("grpc");
+  return absl::OkStatus();
+}
+
+absl::Status Server::Listen() {
+  const Options& options = context_.options;
+  if (Port* port = PortNamed("metrics")) {
+    auto listener = HttpListener::Start(*port, {}, NewMonitoringHandler(context_));
     if (!listener.ok()) return listener.status();
     monitoring_ = *std::move(listener);
   }
-  if (options.http_listen) {
+  if (Port* port = PortNamed("http")) {
     const size_t body_limit = std::min(kMaxHttpBodyBytes, options.limits.request_bytes);
-    auto listener =
-        HttpListener::Start({*options.http_listen, body_limit, tls ? tls->context : nullptr}, NewApiHandler(context_));
+    auto listener = HttpListener::Start(*port, {body_limit, tls_ ? tls_->context : nullptr}, NewApiHandler(context_));
     if (!listener.ok()) return listener.status();
     http_ = *std::move(listener);
   }
+  auto rpc = RpcListener::Start(context_, *context_.rpc_port, tls_);
+  if (!rpc.ok()) return rpc.status();
+  rpc_ = *std::move(rpc);
   const auto text = [](const Endpoint* endpoint) { return endpoint != nullptr ? endpoint->ToString() : "off"; };
   Log(LogLevel::kInfo, "listening",
       {{"grpc", text(&grpc_endpoint())},
        {"metrics", text(metrics_endpoint())},
        {"http", text(http_endpoint())},
-       {"tls", !tls                         ? "off"
-               : tls->client_ca_pem.empty() ? "on"
-                                            : "mutual"},
-       {"tokens", options.access.token_file.empty() ? "off" : "on"}});
+       {"tls", !tls_                         ? "off"
+               : tls_->client_ca_pem.empty() ? "on"
+                                             : "mutual"},
+       {"tokens", options.access.token_file.empty() ? "off" : "on"},
+       {"max_connections", absl::StrCat(context_.rpc_port->GetSnapshot().connection_limit)}});
   WarnOfExposure(options);
   return absl::OkStatus();
 }
 
-void Server::PublishHealth() {
-  const std::lock_guard lock(health_mutex_);
-  rpc_->SetHealth(context_.phase());
+Port* Server::PortNamed(std::string_view name) const {
+  const auto found = std::ranges::find(ports(), name, &Port::name);
+  return found != ports().end() ? found->get() : nullptr;
 }
 
-void Server::Watch() {
-  for (std::unique_lock lock(watch_mutex_); !stopping_;) {
-    const bool changed = std::exchange(readiness_changed_, false);
-    lock.unlock();
-    if (changed) PublishHealth();
-    rpc_->Nudge();
-    lock.lock();
-    wake_watcher_.wait_for(lock, RpcListener::kNudgeInterval, [this] { return stopping_ || readiness_changed_; });
-  }
+const Endpoint* Server::EndpointNamed(std::string_view name) const {
+  const Port* port = PortNamed(name);
+  return port != nullptr ? &port->endpoint() : nullptr;
+}
+
+absl::StatusOr<bool> Server::ReloadTls() {
+  absl::StatusOr<std::optional<Tls>> loaded = Tls::Load(context_.options.access);
+  if (!loaded.ok()) return loaded.status();
+  std::optional<Tls>& tls = *loaded;
+  const auto files = [](const Tls& of) { return std::tie(of.certificate_pem, of.key_pem, of.client_ca_pem); };
+  if (!tls || files(*tls) == files(*tls_)) return false;
+  if (absl::Status status = rpc_->UseTls(*tls); !status.ok()) return status;
+  if (http_ != nullptr) http_->UseTls(tls->context);
+  tls_ = std::move(tls);
+  return true;
 }
 
 absl::Status Server::WaitUntilReady() {
   absl::Status status = engine_->WaitUntilReady();
-  PublishHealth();
+  if (status.ok()) status = watchdog_->AwaitFirstAnswer();
+  watchdog_->PublishHealth();
   return status.ok() ? context_.Readiness() : status;
 }
 
 bool Server::Drain() {
   context_.draining = true;
-  PublishHealth();
+  watchdog_->PublishHealth();
   Log(LogLevel::kInfo, "draining", {{"open_calls", absl::StrCat(context_.calls.count())}});
   std::this_thread::sleep_for(context_.options.drain_delay);
 

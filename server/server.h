@@ -1,13 +1,11 @@
 // A whole server: the engine and the ports in front of it.
 #pragma once
 
-#include <thread>
-
 #include "server/context.h"
 #include "server/devices.h"
 #include "server/events.h"
 #include "server/http/listener.h"
-#include "server/rpc/listener.h"
+#include "server/watchdog.h"
 
 namespace rxhash::server {
 
@@ -18,18 +16,26 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> Start(Options options, Devices devices);
 
   // Cancels whatever is still open.
-  ~Server();
+  ~Server() = default;
+
+  const std::vector<std::unique_ptr<Port>>& ports() const { return context_.ports.all(); }
 
   // With the ports that were bound. The optional ones are null if they are off.
-  const Endpoint& grpc_endpoint() const { return rpc_->endpoint(); }
-  const Endpoint* metrics_endpoint() const { return monitoring_ != nullptr ? &monitoring_->endpoint() : nullptr; }
-  const Endpoint* http_endpoint() const { return http_ != nullptr ? &http_->endpoint() : nullptr; }
+  const Endpoint& grpc_endpoint() const { return context_.rpc_port->endpoint(); }
+  const Endpoint* metrics_endpoint() const { return EndpointNamed("metrics"); }
+  const Endpoint* http_endpoint() const { return EndpointNamed("http"); }
+
+  const Watchdog& watchdog() const { return *watchdog_; }
 
   // Blocks until the devices are checked and the warm keys built. Fails with the cause if that fails, or after Drain.
   absl::Status WaitUntilReady();
 
   // On failure the earlier tokens stay.
   absl::Status ReloadTokens() { return context_.tokens.Load(); }
+
+  // Reads the certificate, its key and the clients' authorities again, for new connections. False if they are as they
+  // were. On failure the earlier ones stay. For one thread only.
+  absl::StatusOr<bool> ReloadTls();
 
   // Reports not ready, refuses new work after the drain delay, and blocks until what was accepted is answered. False
   // if the drain timeout cut some of it short with UNAVAILABLE.
@@ -38,16 +44,13 @@ class Server {
  private:
   explicit Server(Options options) : context_(std::move(options)) {}
   absl::Status StartEngine(Devices devices);
-  absl::Status Listen(const std::optional<Tls>& tls);
-  void PublishHealth();
-  void Watch();
+  absl::Status OpenPorts();
+  absl::Status Listen();
+  Port* PortNamed(std::string_view name) const;
+  const Endpoint* EndpointNamed(std::string_view name) const;
 
   Context context_;
-  std::mutex health_mutex_;  // Keeps a stale phase from being published after a newer one.
-  std::mutex watch_mutex_;   // Guards the next two.
-  bool readiness_changed_ = true;
-  bool stopping_ = false;
-  std::condition_variable wake_watcher_;
+  std::optional<Tls> tls_;
 
   // Each uses those above it, and is destroyed before them.
   std::unique_ptr<Metrics> metrics_;
@@ -56,7 +59,7 @@ class Server {
   std::unique_ptr<HttpListener> monitoring_;
   std::unique_ptr<HttpListener> http_;
   std::unique_ptr<RpcListener> rpc_;
-  std::thread watcher_;
+  std::optional<Watchdog> watchdog_;
 };
 
 }  // namespace rxhash::server

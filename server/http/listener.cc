@@ -8,8 +8,6 @@
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <event2/thread.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <openssl/ssl.h>
 #include <poll.h>
 
@@ -20,7 +18,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "server/log.h"
+#include "server/net/acceptor.h"
 #include "server/text.h"
 
 namespace rxhash::server {
@@ -31,7 +31,6 @@ constexpr size_t kMaxUnparsedBytes = 1 << 20;
 constexpr int kIdleSeconds = 120;
 constexpr timeval kHangUpCheckInterval = {0, 50'000};
 constexpr timeval kFlushTime = {0, 50'000};
-constexpr timeval kAcceptPause = {1, 0};
 
 template <typename T, void (*kFree)(T*)>
 using Owned = std::unique_ptr<T, decltype([](T* pointer) { kFree(pointer); })>;
@@ -78,24 +77,14 @@ void SendResponse(evhttp_request* request, const HttpResponse& response) {
   evhttp_send_reply(request, response.status, nullptr, nullptr);
 }
 
-// Out of file descriptors, the waiting connection would wake the loop again and again.
-void PauseAccepting(evconnlistener* listener, void* /*unused*/) {
-  Log(LogLevel::kWarning, "cannot accept an HTTP connection", {{"cause", std::strerror(errno)}});
-  evconnlistener_disable(listener);
-  const auto resume = [](int, short, void* paused) { evconnlistener_enable(static_cast<evconnlistener*>(paused)); };
-  event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, resume, listener, &kAcceptPause);
-}
-
 // libevent's own limits miss a chunk-size line that never ends, and requests sent by a client that reads no answers.
 // A read watermark is no cure: at the mark, libevent calls its parser over and over.
 void LimitUnparsed(evbuffer* input, const evbuffer_cb_info* /*change*/, void* channel) {
-  if (evbuffer_get_length(input) <= kMaxUnparsedBytes) return;
-  const int socket = bufferevent_getfd(static_cast<bufferevent*>(channel));
-  // The close must be a reset. After an orderly one, a sender facing a full window stays blocked for minutes.
-  constexpr linger kReset = {.l_onoff = 1, .l_linger = 0};
-  setsockopt(socket, SOL_SOCKET, SO_LINGER, &kReset, sizeof kReset);
-  shutdown(socket, SHUT_RDWR);
+  if (evbuffer_get_length(input) > kMaxUnparsedBytes)
+    ResetSocket(bufferevent_getfd(static_cast<bufferevent*>(channel)));
 }
+
+void DropReference(bufferevent* channel) { bufferevent_decref(channel); }
 
 // Carries replies from any thread to the loop's. It outlives the listener if a Reply does.
 struct Mailbox {
@@ -106,7 +95,8 @@ struct Mailbox {
 
 class EventListener final : public HttpListener {
  public:
-  EventListener(Options options, Handler handler) : options_(std::move(options)), handler_(std::move(handler)) {}
+  EventListener(Port& port, const Options& options, Handler handler)
+      : port_(port), max_body_bytes_(options.max_body_bytes), tls_(options.tls), handler_(std::move(handler)) {}
 
   ~EventListener() override {
     {
@@ -125,65 +115,85 @@ class EventListener final : public HttpListener {
     if (base_ == nullptr) return absl::InternalError(absl::StrCat("cannot make an event loop: ", std::strerror(errno)));
     http_.reset(evhttp_new(base_.get()));
     evhttp_set_max_headers_size(http_.get(), kMaxHeaderBytes);
-    evhttp_set_max_body_size(http_.get(), static_cast<ev_ssize_t>(options_.max_body_bytes));
+    evhttp_set_max_body_size(http_.get(), static_cast<ev_ssize_t>(max_body_bytes_));
     evhttp_set_timeout(http_.get(), kIdleSeconds);
     evhttp_set_default_content_type(http_.get(), nullptr);
     evhttp_set_bevcb(http_.get(), [](event_base*, void* self) { return Self(self).NewChannel(); }, this);
     evhttp_set_gencb(http_.get(), [](evhttp_request* request, void* self) { Self(self).Handle(request); }, this);
     wake_.reset(event_new(base_.get(), -1, 0, [](int, short, void* self) { Self(self).SendReplies(); }, this));
     check_.reset(event_new(base_.get(), -1, 0, [](int, short, void* self) { Self(self).CheckHangUps(); }, this));
+    accepted_.reset(event_new(base_.get(), -1, 0, [](int, short, void* self) { Self(self).ResumeAccepting(); }, this));
     mailbox_->wake = wake_.get();
-    if (absl::Status status = Bind(); !status.ok()) return status;
-    thread_ = std::thread([this] { event_base_loop(base_.get(), EVLOOP_NO_EXIT_ON_EMPTY); });
+    listener_ = evconnlistener_new(base_.get(), nullptr, nullptr, LEV_OPT_CLOSE_ON_EXEC, 0, port_.socket());
+    evhttp_bind_listener(http_.get(), listener_);
+    evconnlistener_set_error_cb(listener_, [](evconnlistener*, void*) { running_->PauseAfterFailure(); });
+    thread_ = std::thread([this] {
+      running_ = this;
+      event_base_loop(base_.get(), EVLOOP_NO_EXIT_ON_EMPTY);
+    });
     return absl::OkStatus();
   }
 
-  const Endpoint& endpoint() const override { return options_.endpoint; }
+  void UseTls(std::shared_ptr<ssl_ctx_st> tls) override {
+    const std::lock_guard lock(tls_mutex_);
+    tls_ = std::move(tls);
+  }
 
  private:
   struct Exchange {
     evhttp_request* request;
     Abandon abandon;
+    std::shared_ptr<Connection> connection;
+    Connection::Hold work;
   };
 
   static EventListener& Self(void* self) { return *static_cast<EventListener*>(self); }
 
-  absl::Status Bind() {
-    Endpoint& endpoint = options_.endpoint;
-    evhttp_bound_socket* bound = evhttp_bind_socket_with_handle(http_.get(), endpoint.host.c_str(), endpoint.port);
-    if (bound == nullptr) {
-      return absl::UnavailableError(absl::StrCat("cannot listen on ", endpoint.ToString(), ": ", std::strerror(errno)));
-    }
-    evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(bound), PauseAccepting);
-    const int socket = evhttp_bound_socket_get_fd(bound);
-    const int on = 1;
-    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);  // Connections inherit it.
-    listen(socket, SOMAXCONN);
-    sockaddr_in6 address{};  // The port lies at the same offset for IPv4.
-    socklen_t size = sizeof address;
-    getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
-    endpoint.port = ntohs(address.sin6_port);
-    return absl::OkStatus();
-  }
-
+  // libevent calls this for each new connection, before it gives the channel its socket. So accepting pauses until the
+  // loop's next step, when the port can be told.
   bufferevent* NewChannel() {
     bufferevent* channel = nullptr;
-    if (options_.tls == nullptr) {
+    if (const std::lock_guard lock(tls_mutex_); tls_ == nullptr) {
       channel = bufferevent_socket_new(base_.get(), -1, BEV_OPT_CLOSE_ON_FREE);
-    } else if (SSL* session = SSL_new(options_.tls.get())) {
+    } else if (SSL* session = SSL_new(tls_.get())) {
       channel =
           bufferevent_openssl_socket_new(base_.get(), -1, session, BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE);
     }
-    if (channel != nullptr) evbuffer_add_cb(bufferevent_get_input(channel), LimitUnparsed, channel);
+    if (channel == nullptr) return nullptr;
+    evbuffer_add_cb(bufferevent_get_input(channel), LimitUnparsed, channel);
+    bufferevent_incref(channel);
+    newest_.reset(channel);
+    evconnlistener_disable(listener_);
+    event_active(accepted_.get(), 0, 0);
     return channel;
+  }
+
+  void ResumeAccepting() {
+    if (const auto channel = std::move(newest_)) port_.Add(bufferevent_getfd(channel.get()));
+    port_.MayAccept() ? static_cast<void>(evconnlistener_enable(listener_)) : PauseAccepting(Port::kClosePause);
+  }
+
+  void PauseAccepting(Duration pause) {
+    evconnlistener_disable(listener_);
+    const timeval time = absl::ToTimeval(absl::FromChrono(pause));
+    event_add(accepted_.get(), &time);
+  }
+
+  // Out of file descriptors, the waiting connection would wake the loop again and again.
+  void PauseAfterFailure() {
+    LogAcceptFailure(port_);
+    PauseAccepting(kAcceptPause);
   }
 
   void Handle(evhttp_request* request) {
     // libevent falls back to plain text if NewChannel runs out of memory.
-    if (options_.tls != nullptr && bufferevent_openssl_get_ssl(ChannelOf(request)) == nullptr) {
+    if (needs_tls_ && bufferevent_openssl_get_ssl(ChannelOf(request)) == nullptr) {
       evhttp_send_error(request, HTTP_SERVUNAVAIL, nullptr);
       return;
     }
+    const HttpRequest parsed = ReadRequest(request);
+    const std::shared_ptr<Connection> connection = port_.Find(parsed.peer);
+    connection->NoteTaken(parsed.body.size() + kMaxHeaderBytes);
     const uint64_t id = next_id_++;
     Reply reply = [mailbox = mailbox_, id](HttpResponse response) {
       const std::lock_guard lock(mailbox->mutex);
@@ -191,7 +201,7 @@ class EventListener final : public HttpListener {
       mailbox->replies.emplace_back(id, std::move(response));
       event_active(mailbox->wake, 0, 0);
     };
-    waiting_[id] = {request, handler_(ReadRequest(request), std::move(reply))};
+    waiting_[id] = {request, handler_(parsed, std::move(reply)), connection, connection->HoldWork(0)};
     if (event_pending(check_.get(), EV_TIMEOUT, nullptr) == 0) event_add(check_.get(), &kHangUpCheckInterval);
   }
 
@@ -200,7 +210,10 @@ class EventListener final : public HttpListener {
     const auto replies = std::exchange(mailbox_->replies, {});
     lock.unlock();
     for (const auto& [id, response] : replies) {
-      if (const auto exchange = waiting_.extract(id)) SendResponse(exchange.mapped().request, response);
+      const auto exchange = waiting_.extract(id);
+      if (!exchange) continue;
+      if (response.status < 400) exchange.mapped().connection->NoteProgress();
+      SendResponse(exchange.mapped().request, response);
     }
   }
 
@@ -212,13 +225,23 @@ class EventListener final : public HttpListener {
     if (!waiting_.empty()) event_add(check_.get(), &kHangUpCheckInterval);
   }
 
-  Options options_;
+  // The listener whose loop this thread runs, for the callback that libevent gives no argument of ours.
+  static inline thread_local EventListener* running_ = nullptr;
+
+  Port& port_;
+  const size_t max_body_bytes_;
+  std::mutex tls_mutex_;
+  std::shared_ptr<ssl_ctx_st> tls_;  // Guarded by tls_mutex_.
+  const bool needs_tls_ = tls_ != nullptr;
   const Handler handler_;
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   const Owned<event_base, event_base_free> base_{event_base_new()};
   Owned<evhttp, evhttp_free> http_;
   Owned<event, event_free> wake_;
   Owned<event, event_free> check_;
+  Owned<event, event_free> accepted_;
+  evconnlistener* listener_ = nullptr;  // http_ owns it.
+  Owned<bufferevent, DropReference> newest_;
   std::map<uint64_t, Exchange> waiting_;  // Only the loop's thread uses it.
   uint64_t next_id_ = 0;
   std::thread thread_;
@@ -233,13 +256,15 @@ const std::string* HttpRequest::Header(std::string_view name) const {
   return nullptr;
 }
 
-absl::StatusOr<std::unique_ptr<HttpListener>> HttpListener::Start(const Options& options, Handler handler) {
+absl::StatusOr<std::unique_ptr<HttpListener>> HttpListener::Start(Port& port, const Options& options, Handler handler) {
   static std::once_flag once;
   std::call_once(once, [] {
     evthread_use_pthreads();
-    event_set_log_callback([](int, const char* text) { Log(LogLevel::kWarning, "libevent", {{"text", text}}); });
+    event_set_log_callback([](int, const char* text) {
+      LogSometimes(LogLevel::kWarning, "libevent", {{"source", "libevent"}, {"text", text}});
+    });
   });
-  auto listener = std::make_unique<EventListener>(options, std::move(handler));
+  auto listener = std::make_unique<EventListener>(port, options, std::move(handler));
   if (absl::Status status = listener->Listen(); !status.ok()) return status;
   return listener;
 }

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/endpoint.h"
+#include "server/net/port.h"
 
 struct ssl_ctx_st;
 
@@ -43,19 +43,18 @@ class HttpListener {
   using Handler = std::function<Abandon(const HttpRequest&, Reply)>;
 
   struct Options {
-    Endpoint endpoint;
     size_t max_body_bytes = 0;  // Under 1 MiB. A longer body, chunked or not, gets 413 as soon as it passes this.
     std::shared_ptr<ssl_ctx_st> tls;
   };
 
-  // Fails with the cause if the address cannot be bound.
-  static absl::StatusOr<std::unique_ptr<HttpListener>> Start(const Options& options, Handler handler);
+  // `port` must outlive the listener.
+  static absl::StatusOr<std::unique_ptr<HttpListener>> Start(Port& port, const Options& options, Handler handler);
 
   // Sends the replies already given and closes every connection.
   virtual ~HttpListener() = default;
 
-  // With the port that was bound.
-  virtual const Endpoint& endpoint() const = 0;
+  // For the connections that come from now on, if the listener was started with TLS. Thread-safe.
+  virtual void UseTls(std::shared_ptr<ssl_ctx_st> tls) = 0;
 };
 
 }  // namespace rxhash::server

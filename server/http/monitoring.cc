@@ -4,19 +4,19 @@
 namespace rxhash::server {
 namespace {
 
+HttpResponse ProbeAnswer(const absl::Status& status, const char* good) {
+  return status.ok() ? HttpResponse{200, good} : HttpResponse{503, absl::StrCat(status.message(), "\n")};
+}
+
 HttpResponse Monitor(const Context& context, const HttpRequest& request) {
   if (request.method != "GET") return {.status = 405, .body = "use GET\n", .headers = {{"Allow", "GET, HEAD"}}};
   if (request.path == "/metrics") {
-    const LiveState state{context.engine->GetSnapshot(), context.Readiness().ok(), context.calls.count()};
+    const LiveState state{context.engine->GetSnapshot(), context.Readiness().ok(), context.calls.count(),
+                          context.ports.GetSnapshot()};
     return {200, context.metrics->Scrape(state), "text/plain; version=0.0.4; charset=utf-8"};
   }
-  if (request.path == "/readyz") {
-    const absl::Status readiness = context.Readiness();
-    return readiness.ok() ? HttpResponse{200, "ready\n"} : HttpResponse{503, absl::StrCat(readiness.message(), "\n")};
-  }
-  if (request.path == "/healthz") {
-    return context.phase() != Phase::kFailed ? HttpResponse{200, "alive\n"} : HttpResponse{503, "no device is left\n"};
-  }
+  if (request.path == "/readyz") return ProbeAnswer(context.Readiness(), "ready\n");
+  if (request.path == "/healthz") return ProbeAnswer(context.Liveness(), "alive\n");
   return {404, "this port has /metrics, /readyz and /healthz\n"};
 }
 

@@ -14,6 +14,9 @@ namespace {
 
 using google::protobuf::internal::WireFormatLite;
 
+// What HTTP/2 lets a call send before its handler reads.
+constexpr size_t kUnaskedBytes = 64 << 10;
+
 std::string_view AuthorizationOf(const grpc::CallbackServerContext& rpc) {
   const auto found = rpc.client_metadata().find("authorization");
   return found != rpc.client_metadata().end() ? std::string_view(found->second.data(), found->second.size()) : "";
@@ -62,35 +65,77 @@ size_t CountItems(grpc::ByteBuffer& bytes, std::span<const int> path, size_t lim
   return CountAt(input, path, limit);
 }
 
-absl::Status DecodeItems(grpc::ByteBuffer& bytes, const Limits& limits, std::span<const int> path,
-                         google::protobuf::MessageLite& request) {
-  absl::Status status = CheckItemCount(CountItems(bytes, path, limits.item_count), limits);
-  if (status.ok()) {
-    grpc::ProtoBufferReader reader(&bytes);
-    if (!reader.status().ok() || !request.ParseFromZeroCopyStream(&reader)) {
-      status = Refuse(v1::ERROR_REASON_MALFORMED_REQUEST, absl::StrCat("the request is no ", request.GetTypeName()));
+// The field numbers that lead to a request's items. None if it has no items.
+std::span<const int> ItemPath(const google::protobuf::Message& request) {
+  static constexpr std::array<int, 1> kHash = {v1::HashRequest::kItemsFieldNumber};
+  static constexpr std::array<int, 1> kVerify = {v1::VerifyRequest::kItemsFieldNumber};
+  static constexpr std::array<int, 2> kStream = {v1::VerifyStreamRequest::kBatchFieldNumber, kVerify[0]};
+  if (request.GetDescriptor() == v1::HashRequest::descriptor()) return kHash;
+  if (request.GetDescriptor() == v1::VerifyRequest::descriptor()) return kVerify;
+  if (request.GetDescriptor() == v1::VerifyStreamRequest::descriptor()) return kStream;
+  return {};
+}
+
+absl::Status ParseRequest(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& request) {
+  if (const std::span<const int> path = ItemPath(request); !path.empty()) {
+    if (absl::Status status = CheckItemCount(CountItems(bytes, path, limits.item_count), limits); !status.ok()) {
+      return status;
     }
   }
-  bytes.Clear();
-  return status;
+  try {
+    grpc::ProtoBufferReader reader(&bytes);
+    if (reader.status().ok() && request.ParseFromZeroCopyStream(&reader)) return absl::OkStatus();
+  } catch (const std::bad_alloc&) {
+    return Refuse(v1::ERROR_REASON_OUT_OF_MEMORY, "there is no memory to read the request");
+  }
+  return Refuse(v1::ERROR_REASON_MALFORMED_REQUEST, absl::StrCat("the request is no ", request.GetTypeName()));
 }
+
+// What a slice of an answer owns.
+struct EncodedAnswer {
+  std::string bytes;
+  Connection::Hold hold;
+};
 
 }  // namespace
 
 RpcCall::RpcCall(Context& context, Method method, grpc::CallbackServerContext& rpc)
-    : call_(context, method, rpc.peer()),
+    : limits_(context.options.limits),
+      peer_(rpc.peer()),
+      call_(context, method, peer_),
       rpc_(rpc),
+      connection_(context.rpc_port->Find(peer_)),
       admission_(call_.Admit(AuthorizationOf(rpc))),
-      deadline_(DeadlineOf(rpc)) {}
+      deadline_(DeadlineOf(rpc)),
+      streams_requests_(method == Method::kVerifyStream) {}
 
-grpc::Status RpcCall::End(const absl::Status& outcome) {
-  // A client whose deadline passes cancels the call, a little before the server's copy of that deadline.
+absl::Status RpcCall::Decode(grpc::ByteBuffer& bytes, google::protobuf::Message& request) const {
+  has_request_ = true;
+  connection_->NoteTaken(bytes.Length());
+  connection_->NoteProgress();
+  absl::Status status = ParseRequest(bytes, limits_, request);
+  bytes.Clear();
+  return status;
+}
+
+grpc::ByteBuffer RpcCall::Encode(const google::protobuf::MessageLite& response) const {
+  auto* answer = new EncodedAnswer{response.SerializeAsString()};
+  answer->hold = connection_->HoldAnswer(answer->bytes.size());
+  const auto release = [](void* owned) { delete static_cast<EncodedAnswer*>(owned); };
+  const grpc::Slice slice(answer->bytes.data(), answer->bytes.size(), release, answer);
+  return {&slice, 1};
+}
+
+// A client whose deadline passes cancels the call, a little before the server's copy of that deadline.
+absl::Status RpcCall::WithDeadline(const absl::Status& outcome) const {
   constexpr auto kDeadlineSlack = std::chrono::milliseconds(50);
   const bool expired = absl::IsCancelled(outcome) && Clock::Steady().Now() + kDeadlineSlack >= deadline_;
-  const absl::Status status = expired ? absl::DeadlineExceededError("the deadline has passed") : outcome;
-  call_.End(status);
-  if (status.ok()) return grpc::Status::OK;
+  return expired ? absl::DeadlineExceededError("the deadline has passed") : outcome;
+}
 
+grpc::Status RpcCall::StatusFor(const absl::Status& outcome) {
+  if (outcome.ok()) return grpc::Status::OK;
+  const absl::Status status = WithDeadline(outcome);
   const v1::ErrorReason reason = ErrorReasonOf(status);
   const std::string message(status.message());
   rpc_.AddTrailingMetadata("rxhash-reason", ReasonName(reason));
@@ -98,24 +143,17 @@ grpc::Status RpcCall::End(const absl::Status& outcome) {
           StatusDetails(CodeOf(reason), message, ReasonName(reason))};
 }
 
-absl::Status Decode(grpc::ByteBuffer& bytes, const Limits& limits, v1::HashRequest& request) {
-  return DecodeItems(bytes, limits, std::array<int, 1>{v1::HashRequest::kItemsFieldNumber}, request);
+void RpcCall::Record(const absl::Status& outcome) const {
+  // gRPC drops what has arrived of a request that will not be read now.
+  if (!outcome.ok() && (streams_requests_ || !has_request_)) {
+    connection_->NoteTaken(admission_.ok() ? limits_.request_bytes + kUnaskedBytes : kUnaskedBytes);
+  }
+  call_.End(WithDeadline(outcome));
 }
 
-absl::Status Decode(grpc::ByteBuffer& bytes, const Limits& limits, v1::VerifyRequest& request) {
-  return DecodeItems(bytes, limits, std::array<int, 1>{v1::VerifyRequest::kItemsFieldNumber}, request);
-}
-
-absl::Status Decode(grpc::ByteBuffer& bytes, const Limits& limits, v1::VerifyStreamRequest& request) {
-  constexpr std::array<int, 2> kPath = {v1::VerifyStreamRequest::kBatchFieldNumber,
-                                        v1::VerifyRequest::kItemsFieldNumber};
-  return DecodeItems(bytes, limits, kPath, request);
-}
-
-grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message) {
-  const grpc::Slice slice(message.ByteSizeLong());
-  message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
-  return {&slice, 1};
+grpc::Status RpcCall::End(const absl::Status& outcome) {
+  Record(outcome);
+  return StatusFor(outcome);
 }
 
 }  // namespace rxhash::server

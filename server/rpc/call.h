@@ -8,6 +8,7 @@
 
 namespace rxhash::server {
 
+// Thread-safe.
 class RpcCall {
  public:
   RpcCall(Context& context, Method method, grpc::CallbackServerContext& rpc);
@@ -18,22 +19,36 @@ class RpcCall {
   // With the caller's name and deadline.
   scheduler::JobOptions job_options() const { return {.client = call_.client(), .deadline = deadline_}; }
 
-  // Records the outcome, and gives the status to finish with, its reason attached. Call it once.
+  Connection& connection() const { return *connection_; }
+
+  // Parses and empties `bytes`. It counts a request's items first, since 16 MiB can hold millions of empty ones, which
+  // would take a gigabyte as messages.
+  absl::Status Decode(grpc::ByteBuffer& bytes, google::protobuf::Message& request) const;
+
+  // The bytes count against the connection until gRPC has sent them.
+  grpc::ByteBuffer Encode(const google::protobuf::MessageLite& response) const;
+
+  // The status to finish with, its reason attached. Call it once.
+  grpc::Status StatusFor(const absl::Status& outcome);
+
+  // For the metrics and the log. Call it once.
+  void Record(const absl::Status& outcome) const;
+
+  // Both of those.
   grpc::Status End(const absl::Status& outcome);
 
  private:
+  absl::Status WithDeadline(const absl::Status& outcome) const;
+
+  const Limits& limits_;
+  const std::string peer_;
   Call call_;
   grpc::CallbackServerContext& rpc_;
+  const std::shared_ptr<Connection> connection_;
   const absl::Status admission_;
   const Time deadline_;
+  const bool streams_requests_;
+  mutable std::atomic<bool> has_request_ = false;
 };
-
-// Parse and empty `bytes`. They count the items first, since 16 MiB can hold millions of empty ones, which would take
-// a gigabyte as messages.
-absl::Status Decode(grpc::ByteBuffer& bytes, const Limits& limits, v1::HashRequest& request);
-absl::Status Decode(grpc::ByteBuffer& bytes, const Limits& limits, v1::VerifyRequest& request);
-absl::Status Decode(grpc::ByteBuffer& bytes, const Limits& limits, v1::VerifyStreamRequest& request);
-
-grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message);
 
 }  // namespace rxhash::server

@@ -167,9 +167,8 @@ struct Draft {
   };
 
   void Fail(int index, const absl::Status& status) {
-    v1::Error& error = *response.mutable_results(index)->mutable_error();
-    FillError(status, error);
-    metrics.CountItemError(error.reason());
+    FillError(status, *response.mutable_results(index)->mutable_error());
+    context.ReportItemError(status);
   }
 
   Response Complete(std::span<const scheduler::ItemResult> results) {
@@ -186,7 +185,7 @@ struct Draft {
     return std::move(response);
   }
 
-  Metrics& metrics;
+  const Context& context;
   Response response{};
   std::vector<Gap> gaps;
 };
@@ -203,7 +202,7 @@ absl::StatusOr<scheduler::Handle> SubmitItems(const Context& context, const Requ
                                               scheduler::JobOptions& options, const Done<Response>& done) {
   if (absl::Status status = ApplyRouting(request.routing(), options); !status.ok()) return status;
   const Items reader(request, context.options.limits);
-  const auto draft = std::make_shared<Draft<Response>>(Draft<Response>{*context.metrics});
+  const auto draft = std::make_shared<Draft<Response>>(Draft<Response>{context});
   std::vector<scheduler::Item> items;
   items.reserve(request.items_size());
   for (int i = 0; i < request.items_size(); ++i) {

@@ -6,11 +6,13 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/resource_quota.h>
 
 #include <future>
 
 #include "absl/strings/str_cat.h"
 #include "grpc/health/v1/health.pb.h"
+#include "server/net/acceptor.h"
 #include "server/rpc/service.h"
 
 namespace rxhash::server {
@@ -21,29 +23,20 @@ using grpc::health::v1::HealthCheckResponse;
 
 constexpr auto kCloseGrace = std::chrono::milliseconds(100);
 
-// gRPC tells why a port could not be bound only in its log, which it writes on the thread that binds.
-thread_local std::string last_grpc_error;
+// gRPC's room beyond the budget: for the state of connections and calls, and for what comes between two measurements.
+constexpr size_t kUnseenBytes = size_t{256} << 20;
 
 void SetUpGrpc() {
   gpr_set_log_function([](gpr_log_func_args* entry) {
-    const bool error = entry->severity == GPR_LOG_SEVERITY_ERROR;
-    if (error) last_grpc_error = entry->message;
-    const bool binding = std::string_view(entry->message).find("No address added") != std::string_view::npos;
-    Log(error && !binding ? LogLevel::kWarning : LogLevel::kDebug, "grpc", {{"text", entry->message}});
+    if (entry->severity != GPR_LOG_SEVERITY_ERROR) return Log(LogLevel::kDebug, "grpc", {{"text", entry->message}});
+    LogSometimes(LogLevel::kWarning, "grpc",
+                 {{"source", absl::StrCat(entry->file, ":", entry->line)}, {"text", entry->message}});
   });
   google::protobuf::SetLogHandler([](google::protobuf::LogLevel, const char*, int, const std::string& text) {
     Log(LogLevel::kDebug, "protobuf", {{"text", text}});
   });
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-}
-
-std::string BindFailure() {
-  constexpr std::string_view kField = "os_error:\"";
-  const size_t found = last_grpc_error.rfind(kField);
-  if (found == std::string::npos) return last_grpc_error;
-  const size_t start = found + kField.size();
-  return last_grpc_error.substr(start, last_grpc_error.find('"', start) - start);
 }
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsFor(const std::optional<Tls>& tls) {
@@ -61,74 +54,161 @@ void ConfigureTransport(const Limits& limits, grpc::ServerBuilder& builder) {
   // gRPC inflates a message whole before it looks at its size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // With the probe, each call may send megabytes that no handler has asked for. Without it 64 KiB, and then a MiB for
+  // each round trip while its handler reads.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   // Notice clients that vanish, and let clients notice a server that does.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
 }
 
-class GrpcListener final : public RpcListener {
+// A grpc::Server with one certificate. It is handed its connections, since its own listener has no limit on them, and
+// stops for good the first time that it runs out of descriptors.
+class Instance {
  public:
-  explicit GrpcListener(Context& context) : endpoint_(context.options.listen), service_(NewService(context)) {}
+  Instance(Context& context, const std::optional<Tls>& tls, const grpc::ResourceQuota& quota) {
+    grpc::ServerBuilder builder;
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, CredentialsFor(tls));
+    service_ = RegisterApi(context, builder);
+    ConfigureTransport(context.options.limits, builder);
+    builder.SetResourceQuota(quota);
+    server_ = builder.BuildAndStart();
+  }
 
-  ~GrpcListener() override {
+  ~Instance() {
     // An open watch of health would hold a shutdown without a deadline for ever.
     if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kCloseGrace);
   }
 
-  absl::Status Listen(const Limits& limits, const std::optional<Tls>& tls) {
-    grpc::ServerBuilder builder;
-    int port = 0;
-    builder.AddListeningPort(endpoint_.ToString(), CredentialsFor(tls), &port);
-    builder.RegisterService(service_.get());
-    ConfigureTransport(limits, builder);
-    server_ = builder.BuildAndStart();
-    if (server_ == nullptr) {
-      return absl::UnavailableError(absl::StrCat("cannot listen on ", endpoint_.ToString(), ": ", BindFailure()));
-    }
-    endpoint_.port = port;
-    own_health_.emplace(server_->InProcessChannel({}));
-    SetHealth(Phase::kStarting);
-    return absl::OkStatus();
+  bool started() const { return server_ != nullptr; }
+  std::shared_ptr<grpc::Channel> OwnChannel() { return server_->InProcessChannel({}); }
+
+  void Serve(const std::shared_ptr<Connection>& connection) {
+    connections_.push_back(connection);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.fd = connection->socket();
+    acceptor_->HandleNewConnection(&parameters);
   }
 
-  const Endpoint& endpoint() const override { return endpoint_; }
+  bool HasConnections() {
+    std::erase_if(connections_, [](const std::weak_ptr<Connection>& connection) { return connection.expired(); });
+    return !connections_.empty();
+  }
 
-  void SetHealth(Phase phase) override {
+  void SetHealth(bool ready, bool alive) {
+    if (const std::pair state(ready, alive); std::exchange(health_, state) == state) return;
     grpc::HealthCheckServiceInterface& health = *server_->GetHealthCheckService();
-    for (const char* name : {"", "readiness", "rxhash.v1.RxHashService"}) {
-      health.SetServingStatus(name, phase == Phase::kServing);
-    }
-    health.SetServingStatus("liveness", phase != Phase::kFailed);
-  }
-
-  void Nudge() override {
-    grpc::ClientContext call;
-    call.set_deadline(std::chrono::system_clock::now() + kNudgeInterval);
-    const HealthCheckRequest request;
-    HealthCheckResponse response;
-    const auto done = std::make_shared<std::promise<void>>();
-    own_health_->UnaryCall(&call, "/grpc.health.v1.Health/Check", {}, &request, &response,
-                           [done](const grpc::Status&) { done->set_value(); });
-    done->get_future().wait();
+    for (const char* name : {"", "readiness", "rxhash.v1.RxHashService"}) health.SetServingStatus(name, ready);
+    health.SetServingStatus("liveness", alive);
   }
 
  private:
-  Endpoint endpoint_;
-  const std::unique_ptr<grpc::Service> service_;
+  std::shared_ptr<void> service_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
-  // Its types also link in the health service's descriptor, without which reflection cannot describe that service.
-  std::optional<grpc::TemplatedGenericStub<HealthCheckRequest, HealthCheckResponse>> own_health_;
+  std::vector<std::weak_ptr<Connection>> connections_;
+  std::optional<std::pair<bool, bool>> health_;
+};
+
+// A call to an instance's health service. Its types also link in that service's descriptor, without which reflection
+// cannot describe it.
+class OwnCall {
+ public:
+  explicit OwnCall(const std::shared_ptr<grpc::Channel>& channel) : stub_(channel) {
+    const auto done = std::make_shared<std::promise<void>>();
+    ended_ = done->get_future();
+    stub_.UnaryCall(&call_, "/grpc.health.v1.Health/Check", {}, &request_, &response_,
+                    [done](const grpc::Status&) { done->set_value(); });
+  }
+  ~OwnCall() { ended_.wait(); }
+
+  bool HasEnded() const { return ended_.wait_for(Duration::zero()) == std::future_status::ready; }
+
+ private:
+  grpc::TemplatedGenericStub<HealthCheckRequest, HealthCheckResponse> stub_;
+  grpc::ClientContext call_;
+  const HealthCheckRequest request_;
+  HealthCheckResponse response_;
+  std::future<void> ended_;
+};
+
+class GrpcListener final : public RpcListener {
+ public:
+  explicit GrpcListener(Context& context) : context_(context) {
+    // The last resort, for what Ports cannot see: past this, gRPC itself cancels calls, whoever's they are.
+    quota_.Resize(context.options.limits.InFlightBytes() + kUnseenBytes);
+  }
+
+  absl::Status Listen(Port& port, const std::optional<Tls>& tls) {
+    if (absl::Status status = AddInstance(tls); !status.ok()) return status;
+    own_channel_ = instances_.front()->OwnChannel();
+    own_call_.emplace(own_channel_);
+    acceptor_.emplace(port, [this](const std::shared_ptr<Connection>& connection) {
+      const std::lock_guard lock(mutex_);
+      instances_.back()->Serve(connection);
+    });
+    return absl::OkStatus();
+  }
+
+  absl::Status UseTls(const Tls& tls) override { return AddInstance(tls); }
+
+  void SetHealth(bool ready, bool alive) override {
+    const std::lock_guard lock(mutex_);
+    ready_ = ready;
+    alive_ = alive;
+    for (const auto& instance : instances_) instance->SetHealth(ready, alive);
+  }
+
+  void Nudge() override {
+    if (!HasAnswered()) return;
+    own_call_.emplace(own_channel_);
+    RetireInstances();
+  }
+
+  bool HasAnswered() const override { return own_call_->HasEnded(); }
+
+ private:
+  absl::Status AddInstance(const std::optional<Tls>& tls) {
+    auto instance = std::make_unique<Instance>(context_, tls, quota_);
+    if (!instance->started()) return absl::UnavailableError("gRPC cannot start; its lines in the log say why");
+    const std::lock_guard lock(mutex_);
+    instance->SetHealth(ready_, alive_);
+    instances_.push_back(std::move(instance));
+    return absl::OkStatus();
+  }
+
+  // The first stays for the server's own calls, and the last for new connections.
+  void RetireInstances() {
+    std::vector<std::unique_ptr<Instance>> retired;  // Destroyed with no lock held.
+    const std::lock_guard lock(mutex_);
+    for (auto& instance : instances_) {
+      if (instance->HasConnections() || &instance == &instances_.front() || &instance == &instances_.back()) continue;
+      retired.push_back(std::move(instance));
+    }
+    std::erase(instances_, nullptr);
+  }
+
+  Context& context_;
+  grpc::ResourceQuota quota_;
+  std::mutex mutex_;  // Guards the next three.
+  std::vector<std::unique_ptr<Instance>> instances_;
+  bool ready_ = false;
+  bool alive_ = true;
+  std::shared_ptr<grpc::Channel> own_channel_;
+  std::optional<OwnCall> own_call_;
+  std::optional<Acceptor> acceptor_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RpcListener>> RpcListener::Start(Context& context, const std::optional<Tls>& tls) {
+absl::StatusOr<std::unique_ptr<RpcListener>> RpcListener::Start(Context& context, Port& port,
+                                                                const std::optional<Tls>& tls) {
   static std::once_flag once;
   std::call_once(once, SetUpGrpc);
   auto listener = std::make_unique<GrpcListener>(context);
-  if (absl::Status status = listener->Listen(context.options.limits, tls); !status.ok()) return status;
+  if (absl::Status status = listener->Listen(port, tls); !status.ok()) return status;
   return listener;
 }
 

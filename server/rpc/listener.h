@@ -8,21 +8,26 @@ namespace rxhash::server {
 // Thread-safe.
 class RpcListener {
  public:
-  // Fails with the cause if the address cannot be bound. `context` must outlive the listener.
-  static absl::StatusOr<std::unique_ptr<RpcListener>> Start(Context& context, const std::optional<Tls>& tls);
+  // `context` and `port` must outlive the listener.
+  static absl::StatusOr<std::unique_ptr<RpcListener>> Start(Context& context, Port& port,
+                                                            const std::optional<Tls>& tls);
 
   // Cancels the calls that are still open, and waits for their handlers to end.
   virtual ~RpcListener() = default;
 
-  // With the port that was bound.
-  virtual const Endpoint& endpoint() const = 0;
+  // For the connections that come from now on. Those that are open go on as they are.
+  virtual absl::Status UseTls(const Tls& tls) = 0;
 
-  virtual void SetHealth(Phase phase) = 0;
+  virtual void SetHealth(bool ready, bool alive) = 0;
 
-  // Call it this often. Where gRPC's callback threads have had nothing to do for a second they all sleep for 100 ms,
-  // which a lone share would have to wait out; this gives one of them something to do.
+  // Starts a call to the server's own health service, unless the last one is still open. Call it this often: where
+  // gRPC's callback threads have had nothing to do for a second they all sleep for 100 ms, which a lone share would
+  // have to wait out. For one thread only, as is the next.
   static constexpr auto kNudgeInterval = std::chrono::milliseconds(400);
   virtual void Nudge() = 0;
+
+  // Whether the last of those calls has ended. Start makes the first.
+  virtual bool HasAnswered() const = 0;
 };
 
 }  // namespace rxhash::server

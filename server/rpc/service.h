@@ -4,14 +4,14 @@
 #include <memory>
 
 namespace grpc {
-class Service;
+class ServerBuilder;
 }
 
 namespace rxhash::server {
 
 struct Context;
 
-// `context` must outlive the service.
-std::unique_ptr<grpc::Service> NewService(Context& context);
+// The result must outlive the server that `builder` makes, and `context` the result.
+std::shared_ptr<void> RegisterApi(Context& context, grpc::ServerBuilder& builder);
 
 }  // namespace rxhash::server

@@ -54,9 +54,8 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     self_ = shared_from_this();
     absl::Status status = call_.admission();
     if (status.ok()) {
-      status = context_.calls.AddStream(this, context_.options.limits.stream_count, [self = self_] {
-        self->StopReading(Refuse(v1::ERROR_REASON_SHUTTING_DOWN, "the server is shutting down"));
-      });
+      status = context_.calls.AddStream(this, call_.job_options().client, context_.options.limits.stream_count,
+                                        [self = self_](const absl::Status& why) { self->StopReading(why); });
     }
     if (!status.ok()) return StopReading(status);
     const std::lock_guard lock(mutex_);
@@ -68,6 +67,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     Load load;
     Time start = Clock::Steady().Now();
     scheduler::Handle job;
+    Connection::Hold work;  // Until it is answered.
     std::optional<absl::StatusOr<grpc::ByteBuffer>> response;
   };
 
@@ -75,7 +75,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     if (!ok) return StopReading(absl::OkStatus());
     const size_t bytes = incoming_.Length();
     v1::VerifyStreamRequest request;
-    if (const absl::Status status = Decode(incoming_, context_.options.limits, request); !status.ok()) {
+    if (const absl::Status status = call_.Decode(incoming_, request); !status.ok()) {
       return StopReading(status);
     }
     const size_t item_count = request.batch().items_size();
@@ -85,6 +85,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     const bool interactive = scheduler::PriorityOf(item_count, options.priority) == scheduler::Priority::kInteractive;
     exchange->load = {item_count, bytes + kRequestOverheadBytes + item_count * kItemOverheadBytes,
                       interactive ? item_count : 0};
+    exchange->work = call_.connection().HoldWork(exchange->load.bytes);
     if (!Enqueue(exchange)) return;
 
     options.paced = true;
@@ -110,13 +111,14 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     v1::VerifyStreamResponse response;
     response.set_tag(tag);
     if (batch.ok()) *response.mutable_batch() = std::move(*batch);
-    absl::StatusOr<grpc::ByteBuffer> encoded = Encode(response);
+    absl::StatusOr<grpc::ByteBuffer> encoded = call_.Encode(response);
     const std::lock_guard lock(mutex_);
     if (!batch.ok()) {
       encoded = batch.status();
       if (!end_) end_ = batch.status();
     }
     exchange.response = std::move(encoded);
+    exchange.work.reset();
     Advance();
   }
 
@@ -163,8 +165,9 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
         StartWrite(&**response);
       }
     }
-    // Two requests are always allowed, so that the second is at hand when the first is done.
-    const bool room = exchanges_.size() < 2 || held_.IsUnder(window_);
+    // Two requests are allowed whatever their size, so that the second is at hand when the first is done. A server
+    // that is short of memory for bytes in flight allows one.
+    const bool room = context_.ports.crowded() ? exchanges_.empty() : exchanges_.size() < 2 || held_.IsUnder(window_);
     if (room && !reading_ && !end_ && !broken_) {
       reading_ = true;
       StartRead(&incoming_);

@@ -1,9 +1,7 @@
 #include "tests/server/clients.h"
 
-#include <arpa/inet.h>
 #include <google/protobuf/text_format.h>
 #include <grpcpp/impl/client_unary_call.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -16,7 +14,7 @@
 namespace rxhash::test {
 namespace {
 
-constexpr int kPatienceSeconds = 120;
+constexpr auto kPatience = std::chrono::seconds(120);
 
 }  // namespace
 
@@ -55,20 +53,6 @@ std::string Health(const std::shared_ptr<grpc::Channel>& channel, const std::str
   return status.ok() ? HealthCheckResponse::ServingStatus_Name(response.status()) : Outcome(status, call);
 }
 
-HttpConnection::HttpConnection(const std::string& address) : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
-  const auto port = static_cast<uint16_t>(std::stoi(address.substr(address.rfind(':') + 1)));
-  const sockaddr_in peer{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  const timeval patience{.tv_sec = kPatienceSeconds};
-  setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-  EXPECT_EQ(connect(socket_, reinterpret_cast<const sockaddr*>(&peer), sizeof peer), 0) << address;
-}
-
-HttpConnection::~HttpConnection() { close(socket_); }
-
-bool HttpConnection::Send(std::string_view bytes) const {
-  return send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
-}
-
 void HttpConnection::SendPost(const std::string& path, const std::string& type, const std::string& body,
                               const std::string& headers) const {
   Send(absl::StrCat("POST ", path, " HTTP/1.1\r\nHost: test\r\nContent-Type: ", type,
@@ -77,15 +61,15 @@ void HttpConnection::SendPost(const std::string& path, const std::string& type, 
 
 HttpAnswer HttpConnection::Receive() const {
   HttpAnswer answer;
-  for (char next = 0; !answer.head.ends_with("\r\n\r\n"); answer.head += next) {
-    if (recv(socket_, &next, 1, 0) != 1) return {};
+  for (std::string next = " "; !answer.head.ends_with("\r\n\r\n"); answer.head += next) {
+    if (!Fill(next, kPatience)) return {};
   }
   answer.status = std::stoi(answer.head.substr(answer.head.find(' ')));
   constexpr std::string_view kLength = "Content-Length: ";
   if (const size_t found = answer.head.find(kLength); found != std::string::npos) {
     answer.body.resize(std::stoul(answer.head.substr(found + kLength.size())));
   }
-  if (!answer.body.empty()) recv(socket_, answer.body.data(), answer.body.size(), MSG_WAITALL);
+  Fill(answer.body, kPatience);
   return answer;
 }
 

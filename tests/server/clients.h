@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "rxhash/v1/rxhash.grpc.pb.h"
+#include "tests/server/rude_clients.h"
 
 namespace rxhash::test {
 
@@ -59,14 +60,10 @@ struct HttpAnswer {
 };
 
 // One plain connection to 127.0.0.1:PORT, which sends exactly what it is given.
-class HttpConnection {
+class HttpConnection : public RawConnection {
  public:
-  explicit HttpConnection(const std::string& address);
-  HttpConnection(const HttpConnection&) = delete;
-  HttpConnection& operator=(const HttpConnection&) = delete;
-  ~HttpConnection();
+  explicit HttpConnection(const std::string& address) : RawConnection(address) { EXPECT_TRUE(connected()) << address; }
 
-  bool Send(std::string_view bytes) const;
   // Each of `headers` ends in \r\n.
   void SendPost(const std::string& path, const std::string& type, const std::string& body,
                 const std::string& headers = "") const;
@@ -75,9 +72,6 @@ class HttpConnection {
   HttpAnswer Get(const std::string& path, const std::string& headers = "") const;
   HttpAnswer Post(const std::string& path, const std::string& type, const std::string& body,
                   const std::string& headers = "") const;
-
- private:
-  int socket_;
 };
 
 // Of a series such as `rxhash_keys{state="ready"}`, whose labels are in alphabetical order. NaN if it is absent.

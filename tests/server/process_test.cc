@@ -254,6 +254,38 @@ TEST_F(TlsProcess, MutualTlsAdmitsOnlyTheAuthoritysClients) {
   EXPECT_TRUE(Admits(*process, "client"));
 }
 
+TEST_F(TlsProcess, SighupReloadsTheCertificateAndKeepsOpenConnections) {
+  const auto copy = [&](const std::string& from, const std::string& to) {
+    std::filesystem::copy_file(folder_.Path(from), folder_.Path(to), std::filesystem::copy_options::overwrite_existing);
+  };
+  const auto process = MustStart(Flags("server.pem", "server.key"));
+  const auto reloads = [&](const std::string& outcome) {
+    const size_t start = process->Log().size();
+    process->Signal(SIGHUP);
+    return Eventually([&] { return process->Log().find(outcome, start) != std::string::npos; });
+  };
+  const auto trusting = [&](const std::string& file) {
+    const std::string pem = server::ReadSmallFile(folder_.Path(file), file).value();
+    return Connect(process->address(), grpc::SslCredentials({.pem_root_certs = pem}));
+  };
+  std::vector<std::shared_ptr<grpc::Channel>> earlier;
+  for (const std::string name : {"client", "stranger"}) {
+    ASSERT_EQ(InfoOutcome(earlier.emplace_back(trusting("server.pem"))), "OK");
+    copy(name + ".pem", "server.pem");
+    ASSERT_TRUE(reloads("keeping the earlier certificate"));  // Its key is not there yet.
+    EXPECT_EQ(InfoOutcome(trusting("server.pem")), "UNAVAILABLE");
+    copy(name + ".key", "server.key");
+    ASSERT_TRUE(reloads("certificate reloaded"));
+    EXPECT_TRUE(Admits(*process, ""));
+    EXPECT_EQ(Health(trusting("server.pem"), ""), "SERVING");
+  }
+  // They trust only the earlier certificates, so they could not have connected again.
+  for (const auto& channel : earlier) EXPECT_EQ(InfoOutcome(channel), "OK");
+  earlier.clear();
+  EXPECT_TRUE(reloads("certificate unchanged"));
+  EXPECT_EQ(process->Stop(), 0);
+}
+
 TEST_F(TlsProcess, BadFilesAreNamedAndNotQuoted) {
   EXPECT_THAT(StartFailure(Flags("server.pem", "client.key")), HasSubstr("client.key is not the certificate's"));
   EXPECT_THAT(StartFailure(Flags("server.key", "server.key")),

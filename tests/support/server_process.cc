@@ -43,9 +43,11 @@ std::filesystem::path ProgramBeside(std::string_view name) {
 }
 
 absl::StatusOr<std::unique_ptr<ServerProcess>> ServerProcess::Start(const std::vector<std::string>& flags,
-                                                                    const std::vector<std::string>& environment) {
+                                                                    const std::vector<std::string>& environment,
+                                                                    const std::string& shell_setup) {
   std::vector<std::string> arguments = ServerArguments(flags);
   if (access(arguments[0].c_str(), X_OK) != 0) return absl::NotFoundError(arguments[0] + " has not been built");
+  if (!shell_setup.empty()) arguments.insert(arguments.begin(), {"/bin/sh", "-c", shell_setup + R"(; exec "$0" "$@")"});
   std::vector<std::string> variables = environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view(*entry).starts_with("RXHASH_")) variables.emplace_back(*entry);

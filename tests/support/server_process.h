@@ -20,9 +20,11 @@ class ServerProcess {
   // Starts the rxhashd that lies beside the running executable, and waits until it is ready. It listens on free
   // loopback ports unless `flags` has --listen or --metrics-listen; add "--http-listen=127.0.0.1:0" for HTTP.
   // `environment` has NAME=value entries, and the parent's RXHASH_ variables are not passed on.
+  // `shell_setup` is a command of sh, such as "ulimit -n 256", that runs in the process before it becomes the server.
   // If the server exits instead, the error holds its exit status and its log.
   static absl::StatusOr<std::unique_ptr<ServerProcess>> Start(const std::vector<std::string>& flags = {},
-                                                              const std::vector<std::string>& environment = {});
+                                                              const std::vector<std::string>& environment = {},
+                                                              const std::string& shell_setup = "");
   ServerProcess(const ServerProcess&) = delete;
   ServerProcess& operator=(const ServerProcess&) = delete;
   ~ServerProcess();
