@@ -19,19 +19,25 @@ using Stub = v1::RxHashService::Stub;
 
 constexpr char kReasonTrailer[] = "rxhash-reason";
 
-constexpr char kBalancedServiceConfig[] = R"({
+enum class Balancing { kNone, kOverAll, kOverHealthy };
+
+constexpr char kHealthCheckConfig[] = R"("healthCheckConfig": {"serviceName": "rxhash.v1.RxHashService"},)";
+constexpr char kBalancingConfig[] = R"(
   "loadBalancingConfig": [{"round_robin": {}}],
-  "healthCheckConfig": {"serviceName": "rxhash.v1.RxHashService"},
   "methodConfig": [{
     "name": [{"service": "rxhash.v1.RxHashService"}],
     "retryPolicy": {"maxAttempts": 4, "initialBackoff": "0.02s", "maxBackoff": "0.5s", "backoffMultiplier": 3,
                     "retryableStatusCodes": ["UNAVAILABLE"]}
   }]
-})";
+)";
 
-std::shared_ptr<grpc::Channel> NewChannel(const Options& options, const std::string& target, bool balanced) {
+std::shared_ptr<grpc::Channel> NewChannel(const Options& options, const std::string& target, Balancing balancing) {
   grpc::ChannelArguments arguments;
-  if (balanced) arguments.SetServiceConfigJSON(kBalancedServiceConfig);
+  if (balancing != Balancing::kNone) {
+    const char* health = balancing == Balancing::kOverHealthy ? kHealthCheckConfig : "";
+    arguments.SetServiceConfigJSON(absl::StrCat("{", health, kBalancingConfig, "}"));
+  }
+  arguments.SetUserAgentPrefix("rxhash");  // deploy/haproxy looks for it.
   arguments.SetMaxReceiveMessageSize(256 << 20);
   arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, 32 << 20);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -76,6 +82,11 @@ absl::Status CheckCredentials(const Options& options) {
   return absl::OkStatus();
 }
 
+std::chrono::system_clock::time_point DeadlineAfter(std::chrono::milliseconds timeout) {
+  return timeout.count() > 0 ? std::chrono::system_clock::now() + timeout
+                             : std::chrono::system_clock::time_point::max();
+}
+
 // A server answers questions about itself at once, so one that is silent for long is lost.
 std::chrono::milliseconds QuestionTimeout(const Options& options) {
   return options.timeout.count() > 0 ? options.timeout : std::chrono::seconds(10);
@@ -83,11 +94,29 @@ std::chrono::milliseconds QuestionTimeout(const Options& options) {
 
 }  // namespace
 
+// Behind a proxy, the watch of health stays with one server and says nothing of the others. So health only chooses
+// among addresses: while none is healthy, calls go to all of them, on a channel that connects when it is first used.
 struct Connection::Channel {
-  explicit Channel(const std::shared_ptr<grpc::Channel>& opened) : channel(opened), stub(opened) {}
+  Channel(const Options& options, const std::string& target, bool balanced)
+      : channel(NewChannel(options, target, balanced ? Balancing::kOverHealthy : Balancing::kNone)), stub(channel) {
+    if (balanced) last_resort.emplace(NewChannel(options, target, Balancing::kOverAll));
+  }
+
+  // `call` takes a stub and gives its status. It is repeated only if `may_repeat` allows.
+  absl::Status Run(const std::function<absl::Status(Stub&)>& call, const bool& may_repeat = true) {
+    const auto none_is_healthy = [&] {
+      return last_resort && channel->GetState(/*try_to_connect=*/true) == GRPC_CHANNEL_TRANSIENT_FAILURE;
+    };
+    if (!none_is_healthy()) {
+      absl::Status status = call(stub);
+      if (!absl::IsUnavailable(status) || !may_repeat || !none_is_healthy()) return status;
+    }
+    return call(*last_resort);
+  }
 
   std::shared_ptr<grpc::Channel> channel;
   Stub stub;
+  std::optional<Stub> last_resort;
 };
 
 v1::ErrorReason ReasonOf(const absl::Status& status) {
@@ -118,7 +147,7 @@ absl::StatusOr<Client> Connection::Open(const Options& options) {
 Connection::Connection(Options options, std::vector<HostPort> servers, const std::string& target, bool balanced)
     : options_(std::move(options)),
       servers_(std::move(servers)),
-      channel_(std::make_shared<Channel>(NewChannel(options_, target, balanced))) {}
+      channel_(std::make_shared<Channel>(options_, target, balanced)) {}
 
 std::string Connection::address() const {
   return absl::StrJoin(servers_, ",", [](std::string* out, const HostPort& server) { *out += server.ToString(); });
@@ -146,8 +175,8 @@ absl::Status Connection::WaitUntilReady(std::chrono::milliseconds timeout) {
   return absl::OkStatus();
 }
 
-void Connection::Prepare(grpc::ClientContext& context, std::chrono::milliseconds timeout) const {
-  if (timeout.count() > 0) context.set_deadline(std::chrono::system_clock::now() + timeout);
+void Connection::Prepare(grpc::ClientContext& context, std::chrono::system_clock::time_point deadline) const {
+  context.set_deadline(deadline);
   if (!options_.token.empty()) context.AddMetadata("authorization", "Bearer " + options_.token);
 }
 
@@ -178,12 +207,14 @@ bool Connection::WorthRetrying(const absl::Status& status) const {
 template <typename Response, typename Method, typename Request>
 absl::StatusOr<Response> Connection::Unary(Method method, const Request& request, CallGroup& group,
                                            std::chrono::milliseconds timeout) {
-  grpc::ClientContext context;
-  Prepare(context, timeout);
-  const CallGroup::Member member(group, [&context] { context.TryCancel(); });
   Response response;
-  if (absl::Status status = Conclude((channel_->stub.*method)(&context, request, &response), context); !status.ok())
-    return status;
+  const absl::Status status = channel_->Run([&, deadline = DeadlineAfter(timeout)](Stub& stub) {
+    grpc::ClientContext context;
+    Prepare(context, deadline);
+    const CallGroup::Member member(group, [&context] { context.TryCancel(); });
+    return Conclude((stub.*method)(&context, request, &response), context);
+  });
+  if (!status.ok()) return status;
   return response;
 }
 
@@ -214,12 +245,18 @@ absl::StatusOr<v1::GetServerInfoResponse> Connection::Call(const v1::GetServerIn
 
 absl::Status Connection::Stream(const v1::HashNoncesRequest& request, CallGroup& group,
                                 const std::function<void(v1::HashNoncesResponse)>& on_response) {
-  grpc::ClientContext context;
-  Prepare(context, options_.timeout);
-  const CallGroup::Member member(group, [&context] { context.TryCancel(); });
-  const auto reader = channel_->stub.HashNonces(&context, request);
-  for (v1::HashNoncesResponse response; reader->Read(&response);) on_response(std::exchange(response, {}));
-  return Conclude(reader->Finish(), context);
+  bool silent = true;
+  const auto call = [&, deadline = DeadlineAfter(options_.timeout)](Stub& stub) {
+    grpc::ClientContext context;
+    Prepare(context, deadline);
+    const CallGroup::Member member(group, [&context] { context.TryCancel(); });
+    const auto reader = stub.HashNonces(&context, request);
+    for (v1::HashNoncesResponse response; reader->Read(&response); silent = false) {
+      on_response(std::exchange(response, {}));
+    }
+    return Conclude(reader->Finish(), context);
+  };
+  return channel_->Run(call, silent);
 }
 
 }  // namespace rxhash::client

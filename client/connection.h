@@ -17,7 +17,7 @@ namespace rxhash::client {
 // Thread-safe.
 class Connection {
  public:
-  // Balances over the healthy servers.
+  // Balances over the healthy servers, or over all while none is.
   static absl::StatusOr<Client> Open(const Options& options);
   static const std::shared_ptr<Connection>& Of(const Client& client) { return client.connection_; }
 
@@ -51,7 +51,7 @@ class Connection {
   template <typename Response, typename Method, typename Request>
   absl::StatusOr<Response> Unary(Method method, const Request& request, CallGroup& group,
                                  std::chrono::milliseconds timeout);
-  void Prepare(grpc::ClientContext& context, std::chrono::milliseconds timeout) const;
+  void Prepare(grpc::ClientContext& context, std::chrono::system_clock::time_point deadline) const;
   absl::Status Conclude(const grpc::Status& status, const grpc::ClientContext& context);
 
   const Options options_;

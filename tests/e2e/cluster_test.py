@@ -1,12 +1,18 @@
-"""Three servers, of which one is killed in the middle of a job."""
+"""Three servers, which are killed or restarted in the middle of their work."""
 
+import json
 import subprocess
+import threading
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import grpc
 from client_support import ENVIRONMENT, command_line, free_ports, read_table, rxhash
 from deploy_support import BIN, DEPLOY, ROOT, SMALL_SERVER, background, needs, read_until, scratch_folder
+from rxhash.v1 import rxhash_pb2 as api
+from rxhash.v1.rxhash_pb2_grpc import RxHashServiceStub
 
 KEY = b"test key 000".hex()
 VECTORS = [
@@ -32,9 +38,25 @@ class Server:
 
 class ClusterTest(unittest.TestCase):
     def setUp(self) -> None:
-        flags = (*SMALL_SERVER, "--cpu-threads=1", "--self-test=false", "--log-level=error", f"--warm-key={KEY}")
-        processes = [self.enterContext(background(BIN / "rxhashd", *flags)) for _ in range(3)]
-        self.servers = [Server(p, **dict(line.split() for line in read_until(p, "ready")[:-1])) for p in processes]
+        self.servers = [self.start_server() for _ in range(3)]
+
+    def start_server(self, *more_flags: str) -> Server:
+        flags = ("--cpu-threads=1", "--self-test=false", "--log-level=error", "--drain-delay=3s", f"--warm-key={KEY}")
+        process = self.enterContext(background(BIN / "rxhashd", *SMALL_SERVER, *flags, *more_flags))
+        self.addCleanup(process.kill)
+        return Server(process, **dict(line.split() for line in read_until(process, "ready")[:-1]))
+
+    def start_haproxy(self) -> str:
+        front = f"127.0.0.1:{free_ports(1)[0]}"
+        settings = {"RXHASH_FRONT": front}
+        for number, server in enumerate(self.servers, 1):
+            settings[f"RXHASH_SERVER_{number}"] = server.grpc
+            settings[f"RXHASH_CHECK_PORT_{number}"] = server.metrics.rpartition(":")[2]
+        command = ["haproxy", "-db", "-f", str(DEPLOY / "haproxy/haproxy.cfg")]
+        proxy = self.enterContext(subprocess.Popen(command, env=ENVIRONMENT | settings, stderr=subprocess.DEVNULL))
+        self.addCleanup(proxy.kill)
+        self.assertEqual(rxhash(front, "--wait=60", "info").stderr, "")
+        return front
 
     def check_jobs_survive_a_kill(self, address: str) -> None:
         """Runs a table and a nonce range at once."""
@@ -67,13 +89,49 @@ class ClusterTest(unittest.TestCase):
 
     @needs("haproxy")
     def test_behind_haproxy(self) -> None:
-        front = f"127.0.0.1:{free_ports(1)[0]}"
-        settings = {"RXHASH_FRONT": front}
-        for number, server in enumerate(self.servers, 1):
-            settings[f"RXHASH_SERVER_{number}"] = server.grpc
-            settings[f"RXHASH_CHECK_PORT_{number}"] = server.metrics.rpartition(":")[2]
-        command = ["haproxy", "-db", "-f", str(DEPLOY / "haproxy/haproxy.cfg")]
-        proxy = self.enterContext(subprocess.Popen(command, env=ENVIRONMENT | settings, stderr=subprocess.DEVNULL))
-        self.addCleanup(proxy.kill)
-        rxhash(front, "--wait=60", "info")
-        self.check_jobs_survive_a_kill(front)
+        self.check_jobs_survive_a_kill(self.start_haproxy())
+
+    @needs("haproxy")
+    def test_a_rolling_restart_behind_haproxy_fails_no_call(self) -> None:
+        """Neither client repeats a call that has failed, so a stall would show as a failure."""
+        front = self.start_haproxy()
+        done = threading.Event()
+        blob, expected = bytes.fromhex(VECTORS[0]["input"]), VECTORS[0]["hash"]
+
+        def call_as_any_grpc_client() -> int:
+            config = {"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}
+            options = [("grpc.service_config", json.dumps(config)), ("grpc.enable_http_proxy", 0)]
+            count = 0
+            with grpc.insecure_channel(front, options) as channel:
+                request = api.HashRequest(key=bytes.fromhex(KEY), items=[api.HashItem(input=blob)])
+                while not done.wait(0.25):
+                    self.assertEqual(
+                        RxHashServiceStub(channel).Hash(request, timeout=60).results[0].hash.hex(), expected
+                    )
+                    count += 1
+            return count
+
+        def call_as_our_client() -> int:
+            command = command_line(front, "--retry-for=0", "hash", "--key", KEY, "--file=-", "--batch-size=1")
+            count = 0
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT) as client:
+                assert client.stdin
+                client.stdin.write(b"input\n")
+                while not done.wait(0.25):
+                    client.stdin.write(blob.hex().encode() + b"\n")
+                    client.stdin.flush()
+                    count += 1
+                self.assertEqual(client.communicate()[0].decode().split(), [expected] * count)
+            return count
+
+        with ThreadPoolExecutor() as pool:
+            callers = [pool.submit(call_as_any_grpc_client), pool.submit(call_as_our_client)]
+            try:
+                for server in self.servers:
+                    time.sleep(1.5)  # For HAProxy's next check to take the last one back in.
+                    server.process.terminate()
+                    self.assertEqual(server.process.wait(), 0)
+                    self.start_server(f"--listen={server.grpc}", f"--metrics-listen={server.metrics}")
+            finally:
+                done.set()
+            self.assertTrue(all(caller.result() > 0 for caller in callers))
