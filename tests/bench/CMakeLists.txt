@@ -14,6 +14,7 @@ if(RXHASH_HAS_CUDA)
   rxhash_program(fill_bench COMPONENT tests SOURCES fill_bench.cc LIBRARIES rxhash_cpu rxhash_cuda)
 endif()
 
-rxhash_program(load_bench COMPONENT tests SOURCES load/changing_keys.cc load/harness.cc load/main.cc load/steady.cc
-  LIBRARIES rxhash_client rxhash_reference_library rxhash_server_process absl::str_format)
+rxhash_program(load_bench COMPONENT tests
+  SOURCES load/changing_keys.cc load/faults.cc load/harness.cc load/main.cc load/soak.cc load/steady.cc
+  LIBRARIES rxhash_client rxhash_reference_library rxhash_rude_clients rxhash_server_process absl::str_format)
 add_dependencies(load_bench rxhashd)

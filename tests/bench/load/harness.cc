@@ -1,7 +1,5 @@
 #include "tests/bench/load/harness.h"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <cmath>
 #include <fstream>
@@ -30,10 +28,10 @@ v1::VerifyRequest Proofs(const std::string& key, uint64_t first_blob, size_t cou
   return request;
 }
 
-Server::Server(const Settings& settings, const std::vector<std::string>& more_flags) {
+Server::Server(const Settings& settings, const std::vector<std::string>& more_flags, const std::string& shell_setup) {
   std::vector<std::string> flags = settings.server_flags;
   flags.insert(flags.end(), more_flags.begin(), more_flags.end());
-  process_ = Must(test::ServerProcess::Start(flags));
+  process_ = Must(test::ServerProcess::Start(flags, {}, shell_setup));
 }
 
 client::Client Server::Connect() const {
@@ -42,11 +40,12 @@ client::Client Server::Connect() const {
   return client;
 }
 
-double Server::ResidentMiB() const {
-  size_t pages = 0;
-  size_t resident = 0;
-  std::ifstream(absl::StrFormat("/proc/%d/statm", process_->pid())) >> pages >> resident;
-  return static_cast<double>(resident) * sysconf(_SC_PAGESIZE) / (1 << 20);
+double Server::Status(const std::string& name) const {
+  std::ifstream status(absl::StrFormat("/proc/%d/status", process_->pid()));
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(name + ":")) return std::stod(line.substr(name.size() + 1));
+  }
+  throw std::runtime_error("the server has exited:\n" + process_->Log());
 }
 
 void Server::PrepareSteadyKey(v1::Mode mode) const {

@@ -17,6 +17,7 @@ struct Settings {
   std::vector<std::string> server_flags;
   v1::Mode mode;  // Of the key that the steady scenarios use.
   double seconds;
+  double soak_minutes;
   size_t client_count;
   size_t batch_size;
   size_t memory_key_count;
@@ -57,13 +58,18 @@ v1::VerifyRequest Proofs(const std::string& key, uint64_t first_blob, size_t cou
 class Server {
  public:
   // Waits until it is ready.
-  explicit Server(const Settings& settings, const std::vector<std::string>& more_flags = {});
+  explicit Server(const Settings& settings, const std::vector<std::string>& more_flags = {},
+                  const std::string& shell_setup = "");
 
   // A connection of its own, which the server takes for another client.
   client::Client Connect() const;
 
   const std::string& address() const { return process_->address(); }
-  double ResidentMiB() const;
+  test::ServerProcess& process() const { return *process_; }
+
+  // A number of /proc/PID/status, such as "Threads".
+  double Status(const std::string& name) const;
+  double ResidentMiB() const { return Status("VmRSS") / 1024; }
 
   // Has NthKey(0) ready on every device that serves.
   void PrepareSteadyKey(v1::Mode mode) const;
@@ -104,5 +110,7 @@ bool Overload(const Server& server, const Settings& settings);
 bool KeyChanges(const Settings& settings);
 bool Memory(const Settings& settings);
 bool Replay(const Settings& settings);
+bool InFlight(const Settings& settings);
+bool Soak(const Settings& settings);  // It also gives false if a resource has grown.
 
 }  // namespace rxhash::bench

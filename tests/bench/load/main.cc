@@ -8,10 +8,11 @@
 
 ABSL_FLAG(std::vector<std::string>, scenarios,
           std::vector<std::string>({"overhead", "latency", "clients", "overload", "key-changes", "memory", "replay"}),
-          "Which to run");
+          "Which to run. There are also in-flight and soak, which docs/staying-up.md describes");
 ABSL_FLAG(std::vector<std::string>, server_flags, {}, "Passed to rxhashd, such as --backend=cuda");
 ABSL_FLAG(bool, light, false, "Use no dataset for overhead, latency, clients and overload");
 ABSL_FLAG(double, seconds, 8.0, "About how long a timed scenario measures");
+ABSL_FLAG(double, soak_minutes, 20.0, "How long the soak lasts");
 ABSL_FLAG(size_t, clients, 64, "Clients in the clients scenario");
 ABSL_FLAG(size_t, batch, 256, "Items in a bulk call of the clients and key-changes scenarios");
 ABSL_FLAG(size_t, memory_keys, 50, "Keys in the memory scenario");
@@ -26,7 +27,7 @@ bool RunScenarios(const std::vector<std::string>& names, const Settings& setting
   const std::map<std::string, bool (*)(const Server&, const Settings&)> steady = {
       {"overhead", Overhead}, {"latency", Latency}, {"clients", Clients}, {"overload", Overload}};
   const std::map<std::string, bool (*)(const Settings&)> cold = {
-      {"key-changes", KeyChanges}, {"memory", Memory}, {"replay", Replay}};
+      {"key-changes", KeyChanges}, {"memory", Memory}, {"replay", Replay}, {"in-flight", InFlight}, {"soak", Soak}};
   for (const std::string& name : names) {
     if (!steady.contains(name) && !cold.contains(name)) throw std::runtime_error("there is no scenario " + name);
   }
@@ -56,6 +57,7 @@ int main(int argc, char** argv) {
       .server_flags = absl::GetFlag(FLAGS_server_flags),
       .mode = absl::GetFlag(FLAGS_light) ? rxhash::v1::MODE_LIGHT : rxhash::v1::MODE_FAST,
       .seconds = absl::GetFlag(FLAGS_seconds),
+      .soak_minutes = absl::GetFlag(FLAGS_soak_minutes),
       .client_count = std::max<size_t>(1, absl::GetFlag(FLAGS_clients)),
       .batch_size = absl::GetFlag(FLAGS_batch),
       .memory_key_count = absl::GetFlag(FLAGS_memory_keys),
