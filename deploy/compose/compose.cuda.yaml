@@ -1,4 +1,4 @@
-# Gives compose.yaml's server every GPU. The host needs the NVIDIA Container Toolkit.
+# Gives compose.yaml's server every GPU. The host needs the NVIDIA Container Toolkit, and driver 580 or later.
 services:
   rxhashd:
     build:

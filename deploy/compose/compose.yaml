@@ -15,7 +15,7 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    stop_grace_period: 30s
+    stop_grace_period: 40s
     restart: unless-stopped
 
   prometheus:

@@ -3,9 +3,13 @@
 #   docker build -f deploy/docker/Dockerfile --target cuda -t rxhash:0.1.0-cuda .
 # The server listens on every interface, so it starts only with TLS, a token file or --allow-insecure.
 
-FROM nvidia/cuda:13.0.0-devel-ubuntu24.04 AS toolkit
+# Any Debian 12, and any image that has the CUDA Toolkit in /usr/local/cuda-13.0.
+ARG BASE_IMAGE=docker.io/library/debian:12-slim
+ARG TOOLKIT_IMAGE=docker.io/nvidia/cuda:13.0.0-devel-ubuntu24.04
 
-FROM debian:12-slim AS source
+FROM $TOOLKIT_IMAGE AS toolkit
+
+FROM $BASE_IMAGE AS source
 WORKDIR /src
 COPY scripts/common.sh scripts/
 RUN ["bash", "-c", "source scripts/common.sh && install_packages \"${build_packages[@]}\""]
@@ -22,11 +26,11 @@ RUN scripts/build -DCMAKE_CUDA_COMPILER=/usr/local/cuda/bin/nvcc \
  && cmake --install build --prefix /opt/rxhash --component runtime \
  && cmake --install build --prefix /opt/rxhash --component libraries
 
-FROM debian:12-slim AS runtime
+FROM $BASE_IMAGE AS runtime
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates curl \
  && rm -rf /var/lib/apt/lists/*
-ENV PATH=/opt/rxhash/bin:$PATH
+ENV PATH=/opt/rxhash/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 ENV RXHASH_LISTEN=0.0.0.0:39094
 ENV RXHASH_METRICS_LISTEN=0.0.0.0:39095
 USER 65532:65532
@@ -37,6 +41,12 @@ ENTRYPOINT ["rxhashd"]
 # The CUDA runtime is linked statically, and the NVIDIA Container Toolkit mounts the driver.
 FROM runtime AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# CUDA 13.0 needs driver 580 or later. With an older one, the Container Toolkit refuses to start the container.
+ENV NVIDIA_REQUIRE_CUDA="cuda>=13.0"
+# Where GKE mounts the driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+# Exit without a card, instead of serving on the CPU. Pass --backend=auto to use the CPU for requests as well.
+ENV RXHASH_BACKEND=cuda
 COPY --from=build-cuda /opt/rxhash /opt/rxhash
 
 FROM runtime AS cpu

@@ -9,6 +9,14 @@ groups:
           summary: "{{ $labels.instance }} does not answer scrapes."
           action: Check that rxhashd runs and that its --metrics-listen can be reached.
 
+      - alert: RxhashAbsent
+        expr: absent(up{job="rxhash"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus knows of no rxhashd at all."
+          action: Check that the servers are deployed, and that the scrape job is named rxhash.
+
       - alert: RxhashNotReady
         expr: rxhash_ready == 0
         for: 10m
@@ -58,6 +66,49 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.instance }} fail or time out."
           action: Read the log for internal errors. For timeouts, look at queue waits and key builds.
+
+      - alert: RxhashCannotCompute
+        expr: |
+          sum by (instance, reason) (rate(rxhash_item_errors_total{reason=~"key_does_not_fit|out_of_memory|device_failed|internal"}[2m])
+            + rate(rxhash_rejections_total[2m])) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} fails good requests with {{ $labels.reason }}."
+          action: The log gives the cause. For key_does_not_fit, release a pinned key or raise --host-memory.
+
+      - alert: RxhashMalformedItems
+        expr: |
+          sum by (instance) (rate(rxhash_item_errors_total{reason!~"key_does_not_fit|out_of_memory|device_failed|internal"}[5m]))
+            > 0.05 * sum by (instance) (rate(rxhash_hashes_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Many items sent to {{ $labels.instance }} are malformed."
+          action: The lines "item failed" of the log say how. Mend the client, or raise the limit that it passes.
+
+      - alert: RxhashTokensRefused
+        expr: sum by (instance) (rate(rxhash_rejections_total{reason="unauthenticated"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing callers for their tokens."
+          action: The lines "call refused" of the log name the peers. A client may have missed a change of token.
+
+      - alert: RxhashCuttingConnections
+        expr: rate(rxhash_connections_cut_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps cutting {{ $labels.port }} connections for its {{ $labels.reason }}."
+          action: The log names the peers. If they are sound, raise --max-connections and ulimit -n, or --max-in-flight.
+
+      - alert: RxhashLogBlocked
+        expr: increase(rxhash_log_dropped_lines_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is dropping lines of its log."
+          action: Check the program that reads its standard error, and the disk.
 
       - alert: RxhashSharesWaiting
         expr: |

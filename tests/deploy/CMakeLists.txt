@@ -1,3 +1,4 @@
+rxhash_client_test(kubernetes_test)
 rxhash_python_test(manifests_test)
 rxhash_python_test(monitoring_test)
 rxhash_python_test(packages_test)

@@ -148,3 +148,92 @@ tests:
             exp_annotations:
               summary: cpu of a hashes a busy key in light mode.
               action: Raise --host-memory or --gpu-memory, or release pinned keys.
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="rxhash", instance="a"}', values: 1x10 stale}
+      - {series: 'up{job="other", instance="b"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: RxhashAbsent, eval_time: 14m}
+      - alertname: RxhashAbsent
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: rxhash}
+            exp_annotations:
+              summary: Prometheus knows of no rxhashd at all.
+              action: Check that the servers are deployed, and that the scrape job is named rxhash.
+
+  - interval: 1m
+    input_series:
+      - {series: 'rxhash_item_errors_total{instance="a", reason="key_does_not_fit"}', values: 0+28x60}
+      - {series: 'rxhash_rejections_total{instance="a", reason="key_does_not_fit"}', values: 0x60}
+      - {series: 'rxhash_item_errors_total{instance="once", reason="out_of_memory"}', values: 0x3 1x50}
+      - {series: 'rxhash_rejections_total{instance="once", reason="out_of_memory"}', values: 0x60}
+      - {series: 'rxhash_item_errors_total{instance="b", reason="key_missing"}', values: 0+28x60}
+      - {series: 'rxhash_rejections_total{instance="b", reason="key_missing"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: RxhashCannotCompute, eval_time: 3m}
+      - alertname: RxhashCannotCompute
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, reason: key_does_not_fit}
+            exp_annotations:
+              summary: a fails good requests with key_does_not_fit.
+              action: The log gives the cause. For key_does_not_fit, release a pinned key or raise --host-memory.
+
+  - interval: 1m
+    input_series:
+      - {series: 'rxhash_item_errors_total{instance="a", reason="key_missing"}', values: 0+10x60}
+      - {series: 'rxhash_hashes_total{instance="a"}', values: 0x60}
+      - {series: 'rxhash_item_errors_total{instance="b", reason="key_missing"}', values: 0+10x60}
+      - {series: 'rxhash_hashes_total{instance="b"}', values: 0+1000x60}
+    alert_rule_test:
+      - {alertname: RxhashMalformedItems, eval_time: 9m}
+      - alertname: RxhashMalformedItems
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: Many items sent to a are malformed.
+              action: The lines "item failed" of the log say how. Mend the client, or raise the limit that it passes.
+
+  - interval: 1m
+    input_series:
+      - {series: 'rxhash_rejections_total{instance="a", reason="unauthenticated"}', values: 0+1x60}
+      - {series: 'rxhash_rejections_total{instance="once", reason="unauthenticated"}', values: 0 1x60}
+    alert_rule_test:
+      - {alertname: RxhashTokensRefused, eval_time: 9m}
+      - alertname: RxhashTokensRefused
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a keeps refusing callers for their tokens.
+              action: The lines "call refused" of the log name the peers. A client may have missed a change of token.
+
+  - interval: 1m
+    input_series:
+      - {series: 'rxhash_connections_cut_total{instance="a", port="grpc", reason="memory_limit"}', values: 0+1x60}
+      - {series: 'rxhash_connections_cut_total{instance="once", port="grpc", reason="memory_limit"}', values: 0 50x60}
+    alert_rule_test:
+      - {alertname: RxhashCuttingConnections, eval_time: 9m}
+      - alertname: RxhashCuttingConnections
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, port: grpc, reason: memory_limit}
+            exp_annotations:
+              summary: a keeps cutting grpc connections for its memory_limit.
+              action: The log names the peers. If they are sound, raise --max-connections and ulimit -n, or --max-in-flight.
+
+  - interval: 1m
+    input_series:
+      - {series: 'rxhash_log_dropped_lines_total{instance="a"}', values: 0x5 9x50}
+    alert_rule_test:
+      - {alertname: RxhashLogBlocked, eval_time: 4m}
+      - alertname: RxhashLogBlocked
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a is dropping lines of its log.
+              action: Check the program that reads its standard error, and the disk.

@@ -16,6 +16,15 @@ DEPLOY = ROOT / "deploy"
 BUILD = Path(os.environ.get("RXHASH_BUILD_DIR", ROOT / "build"))
 BIN = BUILD / "bin"
 
+CHART = DEPLOY / "helm/rxhash"
+EVERY_CHART_FEATURE = (
+    "gpu.count=2,gpu.runtimeClassName=nvidia,gpu.exitOnLoss=true,http.enabled=true,networkPolicy.enabled=true,"
+    "serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true,"
+    "tls.existingSecret=certificate,tls.requireClientCertificate=true,tokens.existingSecret=passwords,"
+    "service.ipFamilyPolicy=RequireDualStack,extraArgs={--gpu-memory=20GiB},"
+    "extraEnv[0].name=RXHASH_MODE,extraEnv[0].value=fast"
+)
+
 # Block 3,000,000 of Monero's main chain.
 BLOCK_KEY = "3c512c1a6e8210e985b47e855eaf93af952abb61b9bd032872a376910ba7d448"
 BLOCK_BLOB = (

@@ -1,20 +1,16 @@
 """The deployment files against their own tools' checks, and the settings in them against rxhashd's."""
 
 import json
+import os
 import re
+import subprocess
 import unittest
 from pathlib import Path
 from typing import Any
 
 import yaml
-from deploy_support import BIN, DEPLOY, needs, run, scratch_folder
+from deploy_support import BIN, CHART, DEPLOY, EVERY_CHART_FEATURE, needs, run, scratch_folder
 
-CHART = DEPLOY / "helm/rxhash"
-EVERY_FEATURE = (
-    "gpu.count=2,gpu.runtimeClassName=nvidia,http.enabled=true,serviceMonitor.enabled=true,"
-    "tls.existingSecret=certificate,tls.requireClientCertificate=true,tokens.existingSecret=passwords,"
-    "extraArgs={--gpu-memory=20GiB}"
-)
 VERSION = run(BIN / "rxhashd", "--version").split()[-1]
 
 
@@ -23,8 +19,10 @@ def check_settings(*arguments: str | Path, environment: dict[str, str] | None = 
     return run("env", *variables, BIN / "rxhashd", "--check-config", *arguments, status=status)
 
 
-def image_environment() -> dict[str, str]:
-    return dict(re.findall(r"^ENV (RXHASH_\w+)=(.*)", (DEPLOY / "docker/Dockerfile").read_text(), re.MULTILINE))
+def image_environment(target: str = "cpu") -> dict[str, str]:
+    stages = re.split(r"^FROM \S+ AS (\S+)$", (DEPLOY / "docker/Dockerfile").read_text(), flags=re.MULTILINE)
+    bodies = dict(zip(stages[1::2], stages[2::2], strict=True))
+    return dict(re.findall(r"^ENV (RXHASH_\w+)=(.*)", bodies["runtime"] + bodies[target], re.MULTILINE))
 
 
 @needs("helm")
@@ -40,6 +38,49 @@ class HelmTest(unittest.TestCase):
         values = "allowInsecure=true,tls.requireClientCertificate=true"
         self.assertIn("needs tls.existingSecret", run("helm", "template", "pool", CHART, "--set", values, status=1))
 
+    def test_refuses_a_value_that_it_does_not_know(self) -> None:
+        for value in ("gpu.cout=1", "replicas=3", "gpu.count=two", "logFormat=xml", "hostMemory=lots"):
+            errors = run("helm", "template", "pool", CHART, "--set", f"allowInsecure=true,{value}", status=1)
+            self.assertIn(re.split("[.=]", value)[-2], errors)
+
+    def test_the_budget_follows_the_memory_limit(self) -> None:
+        def budget(values: str, status: int = 0) -> str:
+            text = run("helm", "template", "pool", CHART, "--set", f"allowInsecure=true,{values}", status=status)
+            return text if status else "".join(re.findall(r"--host-memory=(\S+)", text))
+
+        limits = {"6Gi": 5120, "2Gi": 1024, "1.5Gi": 768, "512Mi": 256, "4G": 2790, "4294967296": 3072}
+        for limit, mebibytes in limits.items():
+            self.assertEqual(budget(f"resources.limits.memory={limit}"), f"{mebibytes}MiB")
+        self.assertEqual(budget("resources.limits=null"), "5120MiB")
+        self.assertEqual(budget("resources=null"), "")
+        self.assertEqual(budget("hostMemory=3GiB"), "3GiB")
+        self.assertIn("below the memory limit", budget("hostMemory=5GiB,resources.limits.memory=2Gi", status=1))
+        self.assertIn("at least 512Mi", budget("resources.limits.memory=300Mi", status=1))
+
+    def test_one_pod_alone_serves_the_http_api(self) -> None:
+        for count in (0, 1, 3):
+            objects = self.render(f"allowInsecure=true,http.enabled=true,replicaCount={count}")
+            (port,) = (port for port in objects["Service/pool-rxhash"]["spec"]["ports"] if port["name"] == "http")
+            pods = {True: 0, False: 0}
+            for name in ("Deployment/pool-rxhash", "StatefulSet/pool-rxhash-http"):
+                (container,) = objects[name]["spec"]["template"]["spec"]["containers"]
+                listens = any(argument.startswith("--http-listen") for argument in container["args"])
+                self.assertEqual(listens, port["targetPort"] in {port["name"] for port in container["ports"]})
+                pods[listens] += objects[name]["spec"]["replicas"]
+            self.assertEqual(pods, {True: min(count, 1), False: max(count - 1, 0)})
+
+    def test_it_carries_the_shipped_alerts_and_dashboard(self) -> None:
+        objects = self.render(EVERY_CHART_FEATURE)
+        alerts = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())
+        self.assertEqual(objects["PrometheusRule/pool-rxhash"]["spec"], alerts)
+        dashboard = (DEPLOY / "grafana/dashboards/rxhash.json").read_text()
+        self.assertEqual(objects["ConfigMap/pool-rxhash-dashboard"]["data"]["rxhash.json"], dashboard)
+
+    def test_a_network_policy_without_peers_admits_nobody(self) -> None:
+        objects = self.render("allowInsecure=true,networkPolicy.enabled=true,networkPolicy.clients=null")
+        (rule,) = objects["NetworkPolicy/pool-rxhash"]["spec"]["ingress"]
+        self.assertEqual(rule["ports"], [{"port": 39095}])
+
     def test_the_least_values_give_a_cpu_server(self) -> None:
         pod = self.render("allowInsecure=true")["Deployment/pool-rxhash"]["spec"]["template"]["spec"]
         (container,) = pod["containers"]
@@ -48,8 +89,8 @@ class HelmTest(unittest.TestCase):
         check_settings(*container["args"], environment=image_environment())
 
     def test_every_selector_finds_its_target(self) -> None:
-        objects = self.render(EVERY_FEATURE)
-        pod = objects["Deployment/pool-rxhash"]["spec"]["template"]
+        objects = self.render(EVERY_CHART_FEATURE)
+        pod = objects["StatefulSet/pool-rxhash-http"]["spec"]["template"]
         ports = {port["name"] for port in pod["spec"]["containers"][0]["ports"]}
         services = [objects["Service/pool-rxhash"], objects["Service/pool-rxhash-headless"]]
         for service in services:
@@ -67,7 +108,7 @@ class HelmTest(unittest.TestCase):
 
     @needs("openssl")
     def test_a_gpu_server_finds_its_secrets(self) -> None:
-        pod = self.render(EVERY_FEATURE)["Deployment/pool-rxhash"]["spec"]["template"]["spec"]
+        pod = self.render(EVERY_CHART_FEATURE)["Deployment/pool-rxhash"]["spec"]["template"]["spec"]
         (container,) = pod["containers"]
         self.assertEqual(container["image"], f"rxhash:{VERSION}-cuda")
         self.assertEqual(container["resources"]["limits"]["nvidia.com/gpu"], 2)
@@ -81,12 +122,19 @@ class HelmTest(unittest.TestCase):
         request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=rxhash"
         run("openssl", *request.split(), "-keyout", "tls.key", "-out", "tls.crt", cwd=folders["certificate"])
         (folders["certificate"] / "ca.crt").symlink_to("tls.crt")
+        self.assertEqual(container["env"], [{"name": "RXHASH_MODE", "value": "fast"}])
         check_settings(*(argument.replace("=/", f"={root}/") for argument in container["args"]))
 
 
 class OtherFilesTest(unittest.TestCase):
     def test_the_image_is_closed_until_it_is_given_access_rules(self) -> None:
         self.assertIn("--allow-insecure", check_settings(environment=image_environment(), status=2))
+
+    def test_the_gpu_image_exits_without_a_card(self) -> None:
+        variables = (f"{name}={value}" for name, value in image_environment("cuda").items())
+        flags = ("--listen=127.0.0.1:0", "--metrics-listen=off")
+        log = run("env", "CUDA_VISIBLE_DEVICES=-1", *variables, BIN / "rxhashd", *flags, status=1)
+        self.assertIn("needs a GPU", log)
 
     @needs("docker-compose")
     def test_compose(self) -> None:
@@ -114,6 +162,24 @@ class OtherFilesTest(unittest.TestCase):
         check_settings("--config", shipped)
         names = re.findall(r"^# ([\w-]+) = ", shipped.read_text(), re.MULTILINE)
         self.assertLessEqual(set(names), set(re.findall(r"--([\w-]+)", run(BIN / "rxhashd", "--help"))))
+
+    def test_root_checks_the_services_files_with_the_services_rights(self) -> None:
+        if subprocess.run(["unshare", "--mount", "true"], check=False, capture_output=True).returncode != 0:
+            self.skipTest("only root can have an /etc of its own")
+        etc = scratch_folder(self)
+        etc.chmod(0o755)
+        (etc / "passwd").write_text("rxhash:x:4321:4321::/:/bin/false\n")
+        (etc / "rxhash").mkdir(0o755)
+        (etc / "rxhash/rxhashd.conf").write_text("token-file = /etc/rxhash/tokens\n")
+        (etc / "rxhash/rxhashd.conf").chmod(0o644)
+        tokens = etc / "rxhash/tokens"
+        tokens.write_text("a-token-for-the-rights-test\n")
+        tokens.chmod(0o640)
+        script = 'mount --bind "$0" /etc && exec "$1" --config /etc/rxhash/rxhashd.conf --check-config'
+        check = ("unshare", "--mount", "sh", "-c", script, str(etc), str(BIN / "rxhashd"))
+        self.assertRegex(run(*check, status=2), "as the service's user.*Permission denied")
+        os.chown(tokens, 0, 4321)
+        run(*check)
 
     @needs("haproxy")
     def test_haproxy(self) -> None:

@@ -32,7 +32,7 @@ class PackagesTest(unittest.TestCase):
         root = folder / "root"
         (server_package,) = folder.glob("rxhash_*.deb")
         (library_package,) = folder.glob("librxhash-dev_*.deb")
-        self.assertIn("libgrpc++", run("dpkg-deb", "--field", server_package, "Depends"))
+        self.assertRegex(run("dpkg-deb", "--field", server_package, "Depends"), r"passwd.*libgrpc\+\+")
         for package in (server_package, library_package):
             run("dpkg-deb", "--extract", package, root)
         for path in ("usr/lib/systemd/system/rxhashd.service", "usr/lib/sysusers.d/rxhash.conf"):

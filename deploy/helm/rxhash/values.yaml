@@ -13,6 +13,8 @@ gpu:
   count: 0
   resourceName: nvidia.com/gpu
   runtimeClassName: ""
+  # Restart a pod that loses any of its cards. Otherwise it goes on until it has lost them all.
+  exitOnLoss: false
 
 # One of tls.existingSecret, tokens.existingSecret and allowInsecure must be set.
 tls:
@@ -26,8 +28,9 @@ tokens:
   key: tokens
 allowInsecure: false
 
-# Keep hostMemory about 1 GiB below the memory limit. These hold two keys in fast mode on the CPU.
-hostMemory: 5GiB
+# The budget for keys, such as 5GiB. Empty means the memory limit (or else the request) less 1 GiB, and at least half
+# of it. These resources hold two keys in fast mode on the CPU.
+hostMemory: ""
 resources:
   requests:
     cpu: "4"
@@ -44,24 +47,48 @@ drain:
 logFormat: json
 # More flags for rxhashd, such as ["--gpu-memory=20GiB"].
 extraArgs: []
+# More variables, as a container's env has them. A flag that the chart sets overrides its variable.
+extraEnv: []
 
-# The HTTP API of randomx-service, on port 39093.
+# The HTTP API of randomx-service, on port 39093. It keeps its seed in one process, so just one of the pods serves it.
 http:
   enabled: false
 
 service:
   type: ClusterIP
   annotations: {}
+  # The pods listen on IPv4 and IPv6. Empty means the cluster's default; PreferDualStack gives the Services both.
+  ipFamilyPolicy: ""
+  ipFamilies: []
+
+# Lets only these peers in, and nothing out: the server makes no outgoing call. Each list is a NetworkPolicy's "from".
+networkPolicy:
+  enabled: false
+  # Every pod of the release's namespace.
+  clients:
+    - podSelector: {}
+  # Every pod of the cluster.
+  scrapers:
+    - namespaceSelector: {}
 
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# Needs the Prometheus Operator.
+# These two need the Prometheus Operator. The alerts cover every release, so enable them in one.
 serviceMonitor:
   enabled: false
   interval: 15s
   labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# The dashboard, in a ConfigMap that Grafana's sidecar finds by its label.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
 
 podAnnotations: {}
 podLabels: {}

@@ -1,118 +1,37 @@
-{{- $tls := .Values.tls.existingSecret }}
-{{- $tokens := .Values.tokens.existingSecret }}
-{{- $gpu := gt (int .Values.gpu.count) 0 }}
-{{- if not (or $tls $tokens .Values.allowInsecure) }}
-{{- fail "anyone in the cluster could call rxhashd: set tls.existingSecret, tokens.existingSecret or allowInsecure=true" }}
-{{- end }}
-{{- if and .Values.tls.requireClientCertificate (not $tls) }}
-{{- fail "tls.requireClientCertificate needs tls.existingSecret" }}
-{{- end }}
-{{- $resources := deepCopy (.Values.resources | default dict) }}
-{{- if $gpu }}
-{{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resourceName .Values.gpu.count)) }}
-{{- end }}
+{{- $httpPods := ternary (min 1 (int .Values.replicaCount)) 0 .Values.http.enabled }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: {{ include "rxhash.name" . }}
   labels: {{- include "rxhash.labels" . | nindent 4 }}
 spec:
-  replicas: {{ .Values.replicaCount }}
-  {{- if $gpu }}
+  replicas: {{ sub .Values.replicaCount $httpPods }}
+  {{- if gt (int .Values.gpu.count) 0 }}
   # A surplus pod would wait for a card that only an old pod can free.
   strategy:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   {{- end }}
   selector:
     matchLabels: {{- include "rxhash.selector" . | nindent 6 }}
-  template:
-    metadata:
-      labels: {{- merge (include "rxhash.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
-    spec:
-      automountServiceAccountToken: false
-      # Service links are variables named RXHASH_*, which rxhashd reads as settings.
-      enableServiceLinks: false
-      terminationGracePeriodSeconds: {{ add .Values.drain.delaySeconds .Values.drain.timeoutSeconds 5 }}
-      {{- with .Values.gpu.runtimeClassName }}
-      runtimeClassName: {{ . | quote }}
-      {{- end }}
-      imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 8 }}
-      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
-      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
-      affinity: {{- toYaml .Values.affinity | nindent 8 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
-      containers:
-        - name: rxhashd
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default (print .Chart.AppVersion (ternary "-cuda" "" $gpu)) }}"
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
-          args:
-            - --listen=0.0.0.0:39094
-            - --metrics-listen=0.0.0.0:39095
-            {{- if .Values.http.enabled }}
-            - --http-listen=0.0.0.0:39093
-            {{- end }}
-            - --backend={{ ternary "cuda" "cpu" $gpu }}
-            - --host-memory={{ .Values.hostMemory }}
-            - --drain-delay={{ .Values.drain.delaySeconds }}s
-            - --drain-timeout={{ .Values.drain.timeoutSeconds }}s
-            - --log-format={{ .Values.logFormat }}
-            {{- if $tls }}
-            - --tls-cert=/etc/rxhash/tls/tls.crt
-            - --tls-key=/etc/rxhash/tls/tls.key
-            {{- end }}
-            {{- if .Values.tls.requireClientCertificate }}
-            - --tls-client-ca=/etc/rxhash/tls/ca.crt
-            {{- end }}
-            {{- if $tokens }}
-            - --token-file=/etc/rxhash/tokens/{{ .Values.tokens.key }}
-            {{- end }}
-            {{- if .Values.allowInsecure }}
-            - --allow-insecure
-            {{- end }}
-            {{- range .Values.extraArgs }}
-            - {{ . | quote }}
-            {{- end }}
-          ports:
-            - {name: grpc, containerPort: 39094}
-            - {name: metrics, containerPort: 39095}
-            {{- if .Values.http.enabled }}
-            - {name: http, containerPort: 39093}
-            {{- end }}
-          startupProbe:
-            httpGet: {path: /healthz, port: metrics}
-            periodSeconds: 2
-            failureThreshold: 90
-          livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
-            timeoutSeconds: 5
-          readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
-            periodSeconds: 2
-            timeoutSeconds: 2
-          resources: {{- toYaml $resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            {{- if $tls }}
-            - {name: tls, mountPath: /etc/rxhash/tls, readOnly: true}
-            {{- end }}
-            {{- if $tokens }}
-            - {name: tokens, mountPath: /etc/rxhash/tokens, readOnly: true}
-            {{- end }}
-      volumes:
-        {{- if $tls }}
-        - name: tls
-          secret: {secretName: {{ $tls | quote }}, defaultMode: 0440}
-        {{- end }}
-        {{- if $tokens }}
-        - name: tokens
-          secret: {secretName: {{ $tokens | quote }}, defaultMode: 0440}
-        {{- end }}
+  template: {{- include "rxhash.pod" (list . false) | nindent 4 }}
+{{- if .Values.http.enabled }}
+---
+# The HTTP API keeps its seed in one process, so a second pod would answer under an old one. Unlike a Deployment, this
+# never runs two at once, even during an upgrade or when a node is lost. The pod serves gRPC like the others.
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  # Kubernetes adds a hash to this name, in a label of at most 63 characters.
+  name: {{ include "rxhash.name" . | trunc 47 | trimSuffix "-" }}-http
+  labels: {{- include "rxhash.labels" . | nindent 4 }}
+spec:
+  replicas: {{ $httpPods }}
+  serviceName: {{ include "rxhash.name" . }}-headless
+  # Otherwise a pod that never became ready would hold up the upgrade that mends it.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- include "rxhash.selector" . | nindent 6 }}
+      app.kubernetes.io/component: http
+  template: {{- include "rxhash.pod" (list . true) | nindent 4 }}
+{{- end }}

@@ -7,8 +7,7 @@ metadata:
   annotations: {{- toYaml .Values.service.annotations | nindent 4 }}
 spec:
   type: {{ .Values.service.type }}
-  selector: {{- include "rxhash.selector" . | nindent 4 }}
-  ports: {{- include "rxhash.apiPorts" . | nindent 4 }}
+  {{- include "rxhash.network" . | trim | nindent 2 }}
 ---
 # Resolves to every ready pod, for clients that balance their own calls. Only this one carries the metrics.
 apiVersion: v1
@@ -20,7 +19,5 @@ metadata:
     app.kubernetes.io/component: headless
 spec:
   clusterIP: None
-  selector: {{- include "rxhash.selector" . | nindent 4 }}
-  ports:
-    {{- include "rxhash.apiPorts" . | nindent 4 }}
+  {{- include "rxhash.network" . | trim | nindent 2 }}
     - {name: metrics, port: 39095, targetPort: metrics}

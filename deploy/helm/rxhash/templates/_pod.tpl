@@ -1,0 +1,116 @@
+{{/* A server's pod. Takes a list of the chart's context and whether the pod serves the HTTP API. */}}
+{{- define "rxhash.pod" -}}
+{{- $http := last . }}
+{{- with first . }}
+{{- $tls := .Values.tls.existingSecret }}
+{{- $tokens := .Values.tokens.existingSecret }}
+{{- $gpu := gt (int .Values.gpu.count) 0 }}
+{{- $component := ternary (dict "app.kubernetes.io/component" "http") dict $http }}
+{{- if not (or $tls $tokens .Values.allowInsecure) }}
+{{- fail "anyone in the cluster could call rxhashd: set tls.existingSecret, tokens.existingSecret or allowInsecure=true" }}
+{{- end }}
+{{- if and .Values.tls.requireClientCertificate (not $tls) }}
+{{- fail "tls.requireClientCertificate needs tls.existingSecret" }}
+{{- end }}
+{{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- if $gpu }}
+{{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resourceName .Values.gpu.count)) }}
+{{- end -}}
+metadata:
+  labels: {{- merge (include "rxhash.labels" . | fromYaml) $component .Values.podLabels | toYaml | nindent 4 }}
+  annotations: {{- toYaml .Values.podAnnotations | nindent 4 }}
+spec:
+  automountServiceAccountToken: false
+  # Service links are variables named RXHASH_*, which rxhashd reads as settings.
+  enableServiceLinks: false
+  terminationGracePeriodSeconds: {{ add .Values.drain.delaySeconds .Values.drain.timeoutSeconds 15 }}
+  {{- with .Values.gpu.runtimeClassName }}
+  runtimeClassName: {{ . | quote }}
+  {{- end }}
+  imagePullSecrets: {{- toYaml .Values.imagePullSecrets | nindent 4 }}
+  nodeSelector: {{- toYaml .Values.nodeSelector | nindent 4 }}
+  tolerations: {{- toYaml .Values.tolerations | nindent 4 }}
+  affinity: {{- toYaml .Values.affinity | nindent 4 }}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+  containers:
+    - name: rxhashd
+      image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default (print .Chart.AppVersion (ternary "-cuda" "" $gpu)) }}"
+      imagePullPolicy: {{ .Values.image.pullPolicy }}
+      args:
+        - --listen=[::]:39094
+        - --metrics-listen=[::]:39095
+        {{- if $http }}
+        - --http-listen=[::]:39093
+        {{- end }}
+        - --backend={{ ternary "cuda" "cpu" $gpu }}
+        {{- with include "rxhash.hostMemory" . }}
+        - --host-memory={{ . }}
+        {{- end }}
+        - --drain-delay={{ .Values.drain.delaySeconds }}s
+        - --drain-timeout={{ .Values.drain.timeoutSeconds }}s
+        - --log-format={{ .Values.logFormat }}
+        {{- if $tls }}
+        - --tls-cert=/etc/rxhash/tls/tls.crt
+        - --tls-key=/etc/rxhash/tls/tls.key
+        {{- end }}
+        {{- if .Values.tls.requireClientCertificate }}
+        - --tls-client-ca=/etc/rxhash/tls/ca.crt
+        {{- end }}
+        {{- if $tokens }}
+        - --token-file=/etc/rxhash/tokens/{{ .Values.tokens.key }}
+        {{- end }}
+        {{- if .Values.allowInsecure }}
+        - --allow-insecure
+        {{- end }}
+        {{- if .Values.gpu.exitOnLoss }}
+        - --exit-on-device-loss
+        {{- end }}
+        {{- range .Values.extraArgs }}
+        - {{ . | quote }}
+        {{- end }}
+      env: {{- toYaml (.Values.extraEnv | default list) | nindent 8 }}
+      ports:
+        - {name: grpc, containerPort: 39094}
+        - {name: metrics, containerPort: 39095}
+        {{- if $http }}
+        - {name: seeded-http, containerPort: 39093}
+        {{- end }}
+      startupProbe:
+        httpGet: {path: /healthz, port: metrics}
+        periodSeconds: 2
+        failureThreshold: 90
+      livenessProbe:
+        httpGet: {path: /healthz, port: metrics}
+        timeoutSeconds: 5
+      readinessProbe:
+        httpGet: {path: /readyz, port: metrics}
+        periodSeconds: 2
+        timeoutSeconds: 2
+      resources: {{- toYaml $resources | nindent 8 }}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+      volumeMounts:
+        {{- if $tls }}
+        - {name: tls, mountPath: /etc/rxhash/tls, readOnly: true}
+        {{- end }}
+        {{- if $tokens }}
+        - {name: tokens, mountPath: /etc/rxhash/tokens, readOnly: true}
+        {{- end }}
+  volumes:
+    {{- if $tls }}
+    - name: tls
+      secret: {secretName: {{ $tls | quote }}, defaultMode: 0440}
+    {{- end }}
+    {{- if $tokens }}
+    - name: tokens
+      secret: {secretName: {{ $tokens | quote }}, defaultMode: 0440}
+    {{- end }}
+{{- end }}
+{{- end }}
