@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <bit>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "engine/monero/field_reader.h"
 
 namespace rxhash::monero {
 namespace {
@@ -24,63 +26,6 @@ Hash256 Keccak(std::initializer_list<ByteSpan> parts) {
   return digest;
 }
 
-void AppendVarint(std::vector<uint8_t>& bytes, uint64_t value) {
-  for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<uint8_t>(value | 0x80));
-  bytes.push_back(static_cast<uint8_t>(value));
-}
-
-// Reads fields in order. After the first failure every read gives zero or nothing, and status() keeps the cause.
-class FieldReader {
- public:
-  explicit FieldReader(ByteSpan blob) : blob_(blob) {}
-
-  const absl::Status& status() const { return status_; }
-  size_t position() const { return position_; }
-  size_t remaining() const { return blob_.size() - position_; }
-  ByteSpan Since(size_t start) const { return blob_.subspan(start, position_ - start); }
-
-  void Require(bool holds, const char* field, const char* fault) {
-    if (holds || !status_.ok()) return;
-    status_ = absl::InvalidArgumentError(absl::StrCat("malformed block: ", field, " ", fault, " at byte ", position_));
-  }
-
-  ByteSpan Bytes(uint64_t count, const char* field) {
-    Require(count <= remaining(), field, "is cut short");
-    if (!status_.ok()) return {};
-    position_ += count;
-    return Since(position_ - count);
-  }
-
-  uint8_t Byte(const char* field) {
-    const ByteSpan byte = Bytes(1, field);
-    return byte.empty() ? 0 : byte[0];
-  }
-
-  Hash256 Id(const char* field) {
-    Hash256 id{};
-    std::ranges::copy(Bytes(id.size(), field), id.begin());
-    return id;
-  }
-
-  // Monero accepts only the shortest encoding, so that a block has one blob.
-  uint64_t Varint(const char* field) {
-    uint64_t value = 0;
-    for (int shift = 0; status_.ok(); shift += 7) {
-      const uint8_t byte = Byte(field);
-      Require(shift < 63 || byte <= 1, field, "exceeds 64 bits");
-      Require(shift == 0 || byte != 0, field, "is padded with zeros");
-      value |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) break;
-    }
-    return status_.ok() ? value : 0;
-  }
-
- private:
-  ByteSpan blob_;
-  size_t position_ = 0;
-  absl::Status status_;
-};
-
 void SkipOutputs(FieldReader& reader) {
   for (uint64_t left = reader.Varint("the output count"); left > 0 && reader.status().ok(); --left) {
     reader.Varint("an output's amount");
@@ -91,20 +36,24 @@ void SkipOutputs(FieldReader& reader) {
 }
 
 // Returns the transaction's id.
-Hash256 ReadMinerTransaction(FieldReader& reader, uint64_t& height) {
+absl::StatusOr<Hash256> ReadMinerTransaction(FieldReader& reader, Block& block) {
   const size_t start = reader.position();
-  const uint64_t version = reader.Varint("the miner transaction's version");
+  const uint64_t version = block.miner_transaction_version = reader.Varint("the miner transaction's version");
   reader.Require(version == 1 || version == 2, "the miner transaction's version", "is neither 1 nor 2");
-  reader.Varint("the unlock time");
+  block.unlock_time = reader.Varint("the unlock time");
   reader.Require(reader.Varint("the input count") == 1, "the miner transaction's input count", "is not 1");
   reader.Require(reader.Byte("the input's type") == kCoinbaseInputTag, "the input", "is not a coinbase");
-  height = reader.Varint("the height");
+  block.height = reader.Varint("the height");
   SkipOutputs(reader);
   reader.Bytes(reader.Varint("the extra field's length"), "the extra field");
   const Hash256 prefix_hash = Keccak({reader.Since(start)});
   if (version == 1) return prefix_hash;
 
   const uint8_t ringct_type = reader.Byte("the RingCT type");
+  // Monero forbids these signatures only from version 12, so an earlier block that has them is not malformed.
+  if (ringct_type != 0 && block.major_version < kFirstRandomXVersion) {
+    return absl::UnimplementedError("unsupported block: its miner transaction has RingCT signatures");
+  }
   reader.Require(ringct_type == 0, "the miner transaction's RingCT type", "is not 0");
   return Keccak({prefix_hash, Keccak({BytesOf(ringct_type)}), Hash256{}});
 }
@@ -120,13 +69,11 @@ Hash256 TreeRoot(std::vector<Hash256> nodes) {
   return nodes[0];
 }
 
-Hash256 IdFromHex(const char* hex) { return LoadBytes<Hash256>(absl::HexStringToBytes(hex).data()); }
-
 Hash256 BlockId(const Block& block, ByteSpan blob) {
   // One mainnet block got its id from a faulty tree hash. It is known by its whole content, not by its height alone.
   if (block.height == 202612 &&
-      Keccak({blob}) == IdFromHex("3a8a2b3a29b50fc86ff73dd087ea43c6f0d6b8f936c849194d5c84c737903966")) {
-    return IdFromHex("bbd604d2ba11ba27935e006ed39c9bfdd99b76bf4a50654bc1e1e61217962698");
+      Keccak({blob}) == *ParseId("3a8a2b3a29b50fc86ff73dd087ea43c6f0d6b8f936c849194d5c84c737903966")) {
+    return *ParseId("bbd604d2ba11ba27935e006ed39c9bfdd99b76bf4a50654bc1e1e61217962698");
   }
   std::vector<uint8_t> length;
   AppendVarint(length, block.hashing_blob.size());
@@ -138,34 +85,61 @@ absl::Status UnsettledVersion(uint64_t major_version) {
                                                " is not settled; the last known is ", kLastKnownVersion));
 }
 
-}  // namespace
-
-absl::StatusOr<Block> ParseBlock(ByteSpan blob) {
-  FieldReader reader(blob);
+absl::StatusOr<Block> ReadBlock(FieldReader& reader) {
   Block block;
   block.major_version = reader.Varint("the major version");
   reader.Require(block.major_version >= 1 && block.major_version <= 0xff, "the major version", "is not 1 to 255");
   if (reader.status().ok() && block.major_version > kLastKnownVersion) return UnsettledVersion(block.major_version);
-  reader.Require(reader.Varint("the minor version") <= 0xff, "the minor version", "exceeds 255");
-  reader.Varint("the timestamp");
+  block.minor_version = reader.Varint("the minor version");
+  reader.Require(block.minor_version <= 0xff, "the minor version", "exceeds 255");
+  block.timestamp = reader.Varint("the timestamp");
   block.previous_id = reader.Id("the previous id");
   block.nonce_offset = reader.position();
   reader.Bytes(kNonceSize, "the nonce");
   const ByteSpan header = reader.Since(0);
 
-  std::vector<Hash256> leaves = {ReadMinerTransaction(reader, block.height)};
+  const auto miner_transaction_id = ReadMinerTransaction(reader, block);
+  if (!miner_transaction_id.ok()) return miner_transaction_id.status();
   const uint64_t count = reader.Varint("the transaction count");
   reader.Require(count <= reader.remaining() / sizeof(Hash256), "the list of transactions", "is cut short");
-  while (reader.status().ok() && leaves.size() <= count) leaves.push_back(reader.Id("a transaction id"));
-  reader.Require(reader.remaining() == 0, "the list of transactions", "is followed by stray bytes");
   if (!reader.status().ok()) return reader.status();
+  std::vector<Hash256> leaves(count + 1, *miner_transaction_id);
+  for (Hash256& leaf : std::span(leaves).subspan(1)) leaf = reader.Id("a transaction id");
 
   const Hash256 root = TreeRoot(std::move(leaves));
   block.hashing_blob.assign(header.begin(), header.end());
   block.hashing_blob.insert(block.hashing_blob.end(), root.begin(), root.end());
   AppendVarint(block.hashing_blob, count + 1);
-  block.id = BlockId(block, blob);
+  block.id = BlockId(block, reader.Since(0));
   return block;
+}
+
+}  // namespace
+
+absl::StatusOr<Block> ParseBlock(ByteSpan blob) {
+  FieldReader reader(blob, "block");
+  auto block = ReadBlock(reader);
+  if (!block.ok()) return block;
+  reader.Require(reader.remaining() == 0, "the list of transactions", "is followed by stray bytes");
+  if (!reader.status().ok()) return reader.status();
+  return block;
+}
+
+absl::StatusOr<Block> ParseLeadingBlock(ByteSpan bytes) {
+  FieldReader reader(bytes, "block");
+  return ReadBlock(reader);
+}
+
+void AppendVarint(std::vector<uint8_t>& bytes, uint64_t value) {
+  for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<uint8_t>(value | 0x80));
+  bytes.push_back(static_cast<uint8_t>(value));
+}
+
+std::string FormatId(const Hash256& id) { return absl::BytesToHexString(std::string(AsText(id))); }
+
+std::optional<Hash256> ParseId(std::string_view hex) {
+  if (hex.size() != 2 * sizeof(Hash256) || !std::ranges::all_of(hex, absl::ascii_isxdigit)) return std::nullopt;
+  return LoadBytes<Hash256>(absl::HexStringToBytes({hex.data(), hex.size()}).data());
 }
 
 absl::StatusOr<const randomx::Algorithm*> AlgorithmForVersion(uint64_t major_version) {

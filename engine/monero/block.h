@@ -1,6 +1,8 @@
 // Monero's block format: from a block blob to what its proof of work is computed over.
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,7 +15,11 @@ inline constexpr uint64_t kLastKnownVersion = 16;
 
 struct Block {
   uint64_t major_version = 0;
-  uint64_t height = 0;  // As the miner transaction states it.
+  uint64_t minor_version = 0;
+  uint64_t timestamp = 0;
+  uint64_t miner_transaction_version = 0;
+  uint64_t unlock_time = 0;  // Of the miner transaction.
+  uint64_t height = 0;       // As the miner transaction states it.
   Hash256 previous_id{};
   size_t nonce_offset = 0;            // Of the 4-byte nonce; the same in the block blob and in the hashing blob.
   std::vector<uint8_t> hashing_blob;  // The input of the proof of work.
@@ -23,6 +29,15 @@ struct Block {
 // Parses a block of any major version up to kLastKnownVersion, in time and memory linear in its size. Fails with
 // InvalidArgument if it is malformed, and with Unimplemented for a later version, whose format is not settled.
 absl::StatusOr<Block> ParseBlock(ByteSpan blob);
+
+// The same for bytes that begin with a block and may go on after it.
+absl::StatusOr<Block> ParseLeadingBlock(ByteSpan bytes);
+
+void AppendVarint(std::vector<uint8_t>& bytes, uint64_t value);
+
+// Ids as 64 hex digits.
+std::string FormatId(const Hash256& id);
+std::optional<Hash256> ParseId(std::string_view hex);
 
 // The proof of work of a major version. Fails with Unimplemented before RandomX and after kLastKnownVersion.
 absl::StatusOr<const randomx::Algorithm*> AlgorithmForVersion(uint64_t major_version);
