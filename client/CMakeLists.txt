@@ -4,4 +4,5 @@ rxhash_library(rxhash_client
   LIBRARIES rxhash_proto absl::cord absl::status absl::statusor absl::strings Threads::Threads)
 target_include_directories(rxhash_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
+add_subdirectory(audit)
 add_subdirectory(cli)

@@ -11,7 +11,7 @@ PATH=$tools_dir/bin:$PATH:/usr/sbin
 build_packages=(
   cmake g++ ninja-build pkgconf
   grpc-proto libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libcli11-dev libcpp-httplib-dev libcrypto++-dev libevent-dev libspdlog-dev libssl-dev
+  libabsl-dev libcli11-dev libcrypto++-dev libcurl4-openssl-dev libevent-dev liblmdb-dev libspdlog-dev libssl-dev
   libxbyak-dev nlohmann-json3-dev prometheus-cpp-dev
 )
 test_packages=(

@@ -1,200 +1,153 @@
-// rxhash verify-chain: which blocks to check, following the tip through reorganizations, and the report.
-#include <deque>
-#include <thread>
-
-#include "absl/strings/str_format.h"
-#include "client/cli/chain_pass.h"
+// rxhash verify-chain: runs an audit and prints what it finds.
+#include "client/audit/audit.h"
+#include "client/cli/cells.h"
+#include "client/cli/commands.h"
+#include "client/cli/each_server.h"
+#include "client/cli/interruption.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
-#include "engine/monero/block.h"
 
 namespace rxhash::cli {
 namespace {
 
-constexpr size_t kDeepestReorganization = 1000;
-
-class ChainAudit {
+class AuditPrinter final : public audit::Observer {
  public:
-  ChainAudit(const client::Client& client, Node& node, const Common& common, const ChainOptions& options)
-      : client_(client), node_(node), common_(common), options_(options), calls_(options.retry_for) {}
+  AuditPrinter(const Common& common, const ChainOptions& options) : common_(common), options_(options) {}
 
-  Outcome Run() {
-    if (absl::Status status = FindStart(); !status.ok()) return status;
-    while (true) {
-      const auto tip = node_.TipHeight(calls_);
-      if (!tip.ok()) return tip.status();
-      if (const auto rewound = Rewind(*tip); !rewound.ok()) return rewound.status();
-      if (const uint64_t last = std::min(*tip, options_.to.value_or(*tip)); Next() <= last) {
-        const auto outcome = Advance(last);
-        if (!outcome) continue;
-        if (!outcome->ok() || **outcome != Exit::kOk) return *outcome;
-      }
-      if (!options_.follow || (options_.to && Next() > *options_.to)) return Exit::kOk;
-      std::this_thread::sleep_for(std::chrono::duration<double>(options_.poll_seconds));
+  const Outcome& outcome() const { return outcome_; }
+
+  void OnNotice(const std::string& message) override { Warn(message); }
+
+  absl::Status OnGoodBlock(const monero::Header& header, const Hash256* hash, uint64_t goal) override {
+    ShowProgress(header, goal);
+    // The two million blocks before RandomX are listed only for a range that asks for them.
+    if (!options_.print_blocks || (hash == nullptr && !options_.from)) return absl::OkStatus();
+    Record record;
+    record.Text("verdict", hash == nullptr ? "unsupported" : "valid")
+        .Count("height", static_cast<int64_t>(header.height))
+        .Text("block_id", monero::FormatId(header.id))
+        .Text("hash", hash == nullptr ? "" : monero::FormatId(*hash));
+    return PrintLine(common_.json ? record.Json() : record.TabSeparated()) ? absl::OkStatus() : OutputStatus();
+  }
+
+  absl::Status OnReport(const audit::Report& report) override {
+    progress_.reset();
+    if (common_.json) {
+      PrintLine(audit::FormatJson(report, {}));
+    } else {
+      PrintDetails(report);
+      PrintLine(audit::SummaryLine(report));
     }
+    return OutputStatus();
+  }
+
+  void OnEnd(const audit::Report& report, const audit::Ending& ending) override {
+    using Result = audit::Ending::Result;
+    progress_.reset();
+    if (ending.result == Result::kChecked) return;
+    outcome_ = ending.result == Result::kBad ? Outcome(Exit::kInvalid) : absl::AbortedError(ending.cause);
+    if (common_.json) {
+      PrintLine(audit::FormatJson(report, ending));
+    } else if (report.ledger != nullptr || ending.bad) {
+      PrintDetails(report);
+      PrintLine(Printable(audit::EndingLine(report, ending)));
+    }
+    if (!OutputStatus().ok()) Warn(audit::EndingLine(report, ending));
   }
 
  private:
-  uint64_t Next() const { return recent_.empty() ? 0 : recent_.back().height + 1; }
-
-  absl::StatusOr<BlockHeader> HeaderAt(uint64_t height) {
-    const auto headers = node_.Headers(height, 1, calls_);
-    if (!headers.ok()) return headers.status();
-    return headers->front();
-  }
-
-  // Versions never fall, so the first RandomX block can be found by halving. Gives `last` if there is none before it.
-  absl::StatusOr<uint64_t> FirstRandomXHeight(uint64_t last) {
-    uint64_t first = 0;
-    while (first < last) {
-      const auto middle = HeaderAt(first + (last - first) / 2);
-      if (!middle.ok()) return middle.status();
-      if (middle->major_version >= monero::kFirstRandomXVersion) last = middle->height;
-      if (middle->major_version < monero::kFirstRandomXVersion) first = middle->height + 1;
+  // Blocks before RandomX go far quicker, so the rate is taken anew after them.
+  void ShowProgress(const monero::Header& header, uint64_t goal) {
+    if (!progress_ || header.has_randomx_proof() != first_shown_.has_randomx_proof() ||
+        header.height < first_shown_.height) {
+      progress_.emplace(common_.quiet, "blocks");
+      first_shown_ = header;
     }
-    return first;
+    const uint64_t done = header.height + 1 - first_shown_.height;
+    progress_->Update(static_cast<int64_t>(done),
+                      static_cast<double>(done) / static_cast<double>(goal + 1 - first_shown_.height),
+                      [&] { return absl::StrCat("height ", header.height, " of ", goal); });
   }
 
-  absl::Status FindStart() {
-    if (options_.from && options_.to && *options_.from > *options_.to) {
-      return absl::InvalidArgumentError("--from is above --to");
-    }
-    const auto tip = node_.TipHeight(calls_);
-    if (!tip.ok()) return tip.status();
-    const uint64_t needed = options_.follow ? std::max<uint64_t>(options_.from.value_or(0), 1) - 1
-                                            : options_.to.value_or(options_.from.value_or(0));
-    if (needed > *tip) {
-      return absl::OutOfRangeError(absl::StrFormat("the node has no block %d; its last is %d", needed, *tip));
-    }
-    const auto first = options_.from ? *options_.from : FirstRandomXHeight(std::min(*tip, options_.to.value_or(*tip)));
-    if (!first.ok() || *first == 0) return first.status();
-    const auto parent = HeaderAt(*first - 1);
-    if (parent.ok()) recent_.push_back(*parent);
-    return parent.status();
+  // Once, and again when a private chain turns out not to follow the rule.
+  void PrintDetails(const audit::Report& report) {
+    const bool reported = report.ledger != nullptr && report.ledger->reported_from;
+    if (std::exchange(detailed_as_reported_, reported) == reported) return;
+    for (const std::string& line : audit::DetailLines(report)) PrintLine(Printable(line));
   }
 
-  // Forgets the blocks that the node's chain no longer has, and says whether there were any.
-  absl::StatusOr<bool> Rewind(uint64_t tip) {
-    const uint64_t before = Next();
-    while (!recent_.empty()) {
-      const uint64_t height = recent_.back().height;
-      const auto header = height > tip ? absl::OutOfRangeError("") : HeaderAt(height);
-      if (!header.ok() && !absl::IsOutOfRange(header.status())) return header.status();
-      if (header.ok() && header->id == recent_.back().id) break;
-      recent_.pop_back();
-      if (!recent_.empty()) continue;
-      // The fork lies below the first block that was checked, so the node is taken at its word for an earlier parent.
-      if (height == 0 || forgotten_)
-        return absl::AbortedError("the node has switched to a chain that forks too far back");
-      const auto parent = HeaderAt(std::min(height - 1, tip));
-      if (!parent.ok()) return parent.status();
-      recent_.push_back(*parent);
-    }
-    if (Next() < before) Warn(absl::StrFormat("the chain was reorganized; checking again from height %d", Next()));
-    return Next() < before;
-  }
-
-  // Checks up to `last` and reports. Gives nothing if the chain changed meanwhile, so that it should be tried again.
-  std::optional<Outcome> Advance(uint64_t last) {
-    const uint64_t first = Next();
-    const Stopwatch stopwatch;
-    int64_t proof_count = 0;
-    std::optional<Progress> progress(std::in_place, common_.quiet, "blocks");
-    const auto on_good = [&](const GoodBlock& block) {
-      Remember(block.header);
-      if (!block.proof_hash.empty()) ++proof_count;
-      if (options_.print_blocks) PrintBlock(block);
-      const uint64_t done = Next() - first;
-      progress->Update(static_cast<int64_t>(done), static_cast<double>(done) / static_cast<double>(last - first + 1));
-    };
-    const auto parent = recent_.empty() ? std::nullopt : std::optional(recent_.back());
-    const auto bad = CheckBlocks(client_, node_, common_, options_, parent, last, on_good);
-    progress.reset();
-    if (Next() > first) PrintSummary(first, proof_count, stopwatch.Seconds());
-
-    if (absl::IsOutOfRange(bad.status()) || (bad.ok() && *bad && (*bad)->reason == "broken_link")) {
-      const auto tip = node_.TipHeight(calls_);
-      const auto rewound = tip.ok() ? Rewind(*tip) : tip.status();
-      if (!rewound.ok()) return rewound.status();
-      if (*rewound || (!bad.ok() && *tip < last)) return std::nullopt;
-    }
-    if (!bad.ok()) return bad.status();
-    if (*bad) return PrintBad(**bad);
-    if (absl::Status status = OutputStatus(); !status.ok()) return status;
-    if (proof_count > 0 || options_.follow) return Exit::kOk;
-    return absl::UnimplementedError("unsupported: every block of the range is from before RandomX");
-  }
-
-  void Remember(const BlockHeader& header) {
-    recent_.push_back(header);
-    if (recent_.size() <= kDeepestReorganization + 1) return;
-    recent_.pop_front();
-    forgotten_ = true;
-  }
-
-  void PrintBlock(const GoodBlock& block) const {
-    Record record;
-    record.Text("verdict", block.proof_hash.empty() ? "unsupported" : "valid")
-        .Count("height", static_cast<int64_t>(block.header.height))
-        .Text("block_id", Hex(block.header.id))
-        .Text("hash", Hex(block.proof_hash));
-    PrintLine(common_.json ? record.Json() : record.TabSeparated());
-  }
-
-  void PrintSummary(uint64_t first, int64_t proof_count, double seconds) const {
-    const auto count = static_cast<int64_t>(Next() - first);
-    const std::string last_id = Hex(recent_.back().id);
-    if (common_.json) {
-      PrintLine(Record()
-                    .Text("result", "checked")
-                    .Count("from", static_cast<int64_t>(first))
-                    .Count("to", static_cast<int64_t>(Next() - 1))
-                    .Count("valid_proofs", proof_count)
-                    .Count("before_randomx", count - proof_count)
-                    .Text("last_block_id", last_id)
-                    .Number("seconds", seconds, 3)
-                    .Json());
-      return;
-    }
-    std::string line =
-        absl::StrFormat("checked heights %d to %d in %.1f s: %d valid", first, Next() - 1, seconds, proof_count);
-    if (count > proof_count) {
-      absl::StrAppendFormat(&line, ", %d from before RandomX (id and link only)", count - proof_count);
-    }
-    PrintLine(line + "; last id " + last_id);
-  }
-
-  Exit PrintBad(const BadBlock& bad) const {
-    PrintLine(common_.json ? Record()
-                                 .Text("result", "bad")
-                                 .Count("height", static_cast<int64_t>(bad.header.height))
-                                 .Text("block_id", Hex(bad.header.id))
-                                 .Text("reason", bad.reason)
-                                 .Text("cause", bad.cause)
-                                 .Json()
-                           : absl::StrFormat("bad block %d (%s): %s: %s", bad.header.height, Hex(bad.header.id),
-                                             bad.reason, bad.cause));
-    return Exit::kInvalid;
-  }
-
-  const client::Client& client_;
-  Node& node_;
   const Common& common_;
   const ChainOptions& options_;
-  client::CallGroup calls_;
-  std::deque<BlockHeader> recent_;  // The last good blocks, or at first the parent of the range.
-  bool forgotten_ = false;          // Whether older ones have been dropped from it.
+  Outcome outcome_ = Exit::kOk;
+  std::optional<Progress> progress_;
+  monero::Header first_shown_;
+  std::optional<bool> detailed_as_reported_;
 };
 
-}  // namespace
+absl::StatusOr<monero::Rules> RulesOf(const ChainOptions& options) {
+  monero::Rules rules{.network = monero::FindNetwork(options.network), .schedule = options.schedule};
+  if (!options.fixed_difficulty) return rules;
+  if (rules.network == nullptr) rules.network = monero::FindNetwork("regtest");
+  if (!rules.network->is_private) return absl::InvalidArgumentError("--fixed-difficulty is only for regtest");
+  const auto digits = ReadDifficulty(*options.fixed_difficulty);
+  if (!digits.ok()) return digits.status();
+  rules.fixed_difficulty = *monero::ParseDifficulty(*digits);
+  return rules;
+}
 
-Outcome RunVerifyChain(const client::Client& client, const Common& common, const ChainOptions& options) {
+absl::StatusOr<audit::Options> AuditOptionsOf(const Common& common, const ChainOptions& options) {
   if (!common.algorithm.empty()) {
     return absl::InvalidArgumentError("verify-chain takes no --algorithm, since each block's version selects it");
   }
-  const auto node = Node::Open(options);
-  if (!node.ok()) return node.status();
-  return ChainAudit(client, **node, common, options).Run();
+  if (options.data_folder.empty() && options.export_file.empty() && options.node.empty()) {
+    return absl::InvalidArgumentError("verify-chain needs --data-dir, --export or --node");
+  }
+  if (options.to && options.from > options.to) return absl::InvalidArgumentError("--from is above --to");
+  const auto rules = RulesOf(options);
+  if (!rules.ok()) return rules.status();
+  audit::Options audit{.data_folder = options.data_folder,
+                       .export_file = options.export_file,
+                       .node = {.url = options.node,
+                                .login = options.login,
+                                .ca_file = options.ca_file,
+                                .timeout = options.timeout,
+                                .retry_for = options.retry_for},
+                       .rules = *rules,
+                       .from = options.from,
+                       .to = options.to,
+                       .state_file = options.state_file.value_or(""),
+                       .follow = options.follow,
+                       .poll = Milliseconds(options.poll_seconds)};
+  if (options.connection_count) audit.node.connection_count = *options.connection_count;
+  if (options.state_file == "") return absl::InvalidArgumentError("--state names no file");
+  if (!options.expected_id) return audit;
+  if (options.follow && !options.to)
+    return absl::InvalidArgumentError("--expect-id needs an end, so --follow needs --to");
+  const auto id = ReadHex("--expect-id", *options.expected_id);
+  if (!id.ok()) return id.status();
+  if (id->size() != sizeof(Hash256)) return absl::InvalidArgumentError("--expect-id is not 64 hex digits");
+  audit.expected_last_id = LoadBytes<Hash256>(id->data());
+  return audit;
+}
+
+}  // namespace
+
+Outcome RunVerifyChain(const absl::StatusOr<client::Client>& client, const Common& common,
+                       const ChainOptions& options) {
+  AuditPrinter printer(common, options);
+  const auto audit_options = AuditOptionsOf(common, options);
+  auto each = !audit_options.ok() ? audit_options.status() : client.ok() ? DistinctServers(*client) : client.status();
+  if (!each.ok()) {
+    printer.OnEnd({}, {audit::Ending::Result::kFailed, MessageOf(each.status())});
+    return printer.outcome();
+  }
+
+  client::CallGroup calls(options.retry_for);
+  const Interruption interruption(
+      [&calls](const std::string& name) { calls.Stop(absl::CancelledError("stopped by " + name)); });
+  audit::RunAudit(*audit_options, {*client, *std::move(each), common.routing, common.pacing}, calls, printer);
+  Interruption::EndIfSignalled();
+  return printer.outcome();
 }
 
 }  // namespace rxhash::cli

@@ -61,19 +61,27 @@ struct KeyOptions {
 Outcome RunKeys(const client::Client& client, const Common& common, const KeyOptions& options);
 
 struct ChainOptions {
+  std::string data_folder;
+  std::string export_file;
   std::string node;
   std::string login;    // USER:PASSWORD, or empty.
   std::string ca_file;  // For an https node. Empty trusts the system's certificates.
+  std::optional<size_t> connection_count;
+  std::string network;  // Empty leaves it to the blocks.
+  std::optional<std::string> fixed_difficulty;
+  monero::SeedSchedule schedule;
   std::optional<uint64_t> from;
   std::optional<uint64_t> to;
+  std::optional<std::string> expected_id;
+  std::optional<std::string> state_file;
   bool follow = false;
-  bool print_blocks = false;
-  monero::SeedSchedule schedule;
-  size_t connection_count = 4;
   double poll_seconds = 5;
+  bool print_blocks = false;
+  std::chrono::milliseconds timeout{0};
   std::chrono::milliseconds retry_for{0};
 };
-Outcome RunVerifyChain(const client::Client& client, const Common& common, const ChainOptions& options);
+// A client that could not be made is reported as any other failure of the audit is.
+Outcome RunVerifyChain(const absl::StatusOr<client::Client>& client, const Common& common, const ChainOptions& options);
 
 struct BenchOptions {
   // Each absent one has a default that depends on the kind of run.

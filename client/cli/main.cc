@@ -11,6 +11,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/csv.h"
 #include "client/cli/output.h"
+#include "client/cli/progress.h"
 
 namespace rxhash::cli {
 namespace {
@@ -140,16 +141,31 @@ void AddNoncesCommand(CLI::App& app, NonceOptions& nonces) {
 }
 
 void AddChainCommand(CLI::App& app, ChainOptions& chain) {
-  CLI::App& command = *app.add_subcommand("verify-chain", "Check the ids, links and proofs of a monerod's blocks");
-  command.add_option("--node", chain.node, "The node's RPC address")->required()->type_name("URL");
+  CLI::App& command =
+      *app.add_subcommand("verify-chain", "Audit a Monero chain: its links, difficulties and proofs of work");
+  command.footer("Example: rxhash verify-chain --data-dir ~/.bitmonero --network mainnet --state audit.json");
+  auto* folder =
+      command.add_option("--data-dir", chain.data_folder, "Read monerod's database: what its --data-dir was")
+          ->type_name("DIR");
+  auto* file =
+      command.add_option("--export", chain.export_file, "Read a blockchain.raw")->type_name("FILE")->excludes(folder);
+  command.add_option("--node", chain.node, "Ask a running monerod, at its RPC address")
+      ->type_name("URL")
+      ->excludes(folder, file);
   command.add_option("--node-login", chain.login, "Its --rpc-login")
       ->envname("RXHASH_NODE_LOGIN")
       ->type_name("USER:PASSWORD");
   command.add_option("--node-ca", chain.ca_file, "Certificates to trust for https")->check(CLI::ExistingFile);
-  AddWhole(command, "--node-connections", chain.connection_count, 1, 64, "Connections to the node [4]");
-  AddWhole(command, "--from", chain.from, 0, kLargestCount, "The first height [the first RandomX block]");
+  AddWhole(command, "--node-connections", chain.connection_count, 1, 64, "Connections to the node [2]");
+  command.add_option("--network", chain.network, "Fail on any other chain [recognised from the blocks]")
+      ->check(CLI::IsMember({"mainnet", "testnet", "stagenet", "regtest"}));
+  AddText(command, "--fixed-difficulty", chain.fixed_difficulty, "N", "Hold a regtest chain to this difficulty");
+  AddText(command, "--expect-id", chain.expected_id, "HEX", "Fail unless the last block has this id");
+  AddText(command, "--state", chain.state_file, "FILE", "Keep the progress in this file, and resume from it");
+  AddWhole(command, "--from", chain.from, 0, kLargestCount,
+           "The first height; what lies below is trusted [from genesis]");
   AddWhole(command, "--to", chain.to, 0, kLargestCount, "The last height [the tip]");
-  command.add_flag("--follow", chain.follow, "Go on checking new blocks");
+  command.add_flag("--follow", chain.follow, "Go on checking new blocks")->excludes(file);
   AddSeconds(command, "--poll", chain.poll_seconds, "How often to look for them [5]");
   AddWhole(command, "--epoch-blocks", chain.schedule.epoch_blocks, 1, kLargestCount, "Blocks to a key [2048]");
   AddWhole(command, "--epoch-lag", chain.schedule.lag, 0, kLargestCount, "Blocks before a new key applies [64]");
@@ -237,10 +253,6 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
   return absl::InvalidArgumentError(path + " holds no token in UTF-8 text");
 }
 
-std::chrono::milliseconds Milliseconds(double seconds) {
-  return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
-}
-
 absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags) {
   const auto roots = ReadSmallFile(flags.ca_file, "--tls-ca");
   const auto certificate = ReadSmallFile(flags.certificate_file, "--tls-cert");
@@ -280,6 +292,7 @@ Outcome RunCommand(const std::string& command, CommandLine& line) {
   Common& common = line.common;
   common.routing = RoutingOf(line);
   absl::AsciiStrToLower(&common.algorithm);
+  line.chain.timeout = Milliseconds(line.server.timeout);
   line.chain.retry_for = Milliseconds(line.server.retry_for);
   if (line.sweeping || line.sweep.tune) return RunSweep(common, line.bench, line.sweep);
   const auto is_given = [](const auto& dimension) { return !dimension.second.empty(); };
@@ -288,11 +301,11 @@ Outcome RunCommand(const std::string& command, CommandLine& line) {
   }
 
   const auto client = ConnectTo(line.server);
+  if (command == "verify-chain") return RunVerifyChain(client, common, line.chain);
   if (!client.ok()) return client.status();
   if (command == "hash") return RunHash(*client, common, line.rows);
   if (command == "verify") return RunVerify(*client, common, line.rows);
   if (command == "nonces") return RunNonces(*client, common, line.nonces);
-  if (command == "verify-chain") return RunVerifyChain(*client, common, line.chain);
   if (command == "keys") return RunKeys(*client, common, line.keys);
   if (command == "info") return RunInfo(*client, common, line.info);
   return RunBench(*client, common, line.bench);

@@ -15,14 +15,15 @@ Progress::Progress(bool quiet, std::string unit)
 
 Progress::~Progress() { ShowStatusLine(""); }
 
-void Progress::Update(int64_t count, std::optional<double> fraction) {
+void Progress::Update(int64_t count, std::optional<double> fraction, const std::function<std::string()>& place) {
   constexpr int kBarWidth = 20;
   if (!shown_) return;
   const double seconds = stopwatch_.Seconds();
   if (seconds < next_draw_) return;
   next_draw_ = seconds + 0.1;
 
-  std::string line = absl::StrFormat("%d %s, %.0f/s", count, unit_, count / seconds);
+  std::string line =
+      absl::StrFormat("%s, %.0f/s", place ? place() : absl::StrFormat("%d %s", count, unit_), count / seconds);
   if (fraction > 0.0) {
     const double done = std::min(*fraction, 1.0);
     line = absl::StrFormat("[%-*s] %3.0f%%  %s, %s left", kBarWidth,

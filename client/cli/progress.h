@@ -2,10 +2,15 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 
 namespace rxhash::cli {
+
+inline std::chrono::milliseconds Milliseconds(double seconds) {
+  return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+}
 
 class Stopwatch {
  public:
@@ -24,8 +29,8 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress();
 
-  // `fraction` is from 0 to 1, or absent while the end is unknown.
-  void Update(int64_t count, std::optional<double> fraction);
+  // `fraction` is from 0 to 1, or absent while the end is unknown. `place` gives what to show instead of the count.
+  void Update(int64_t count, std::optional<double> fraction, const std::function<std::string()>& place = {});
 
  private:
   const bool shown_;

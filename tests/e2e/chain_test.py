@@ -1,51 +1,84 @@
-"""Mines a private chain of a real monerod through rxhashd, and audits it, as it is and tampered with."""
+"""Mines private chains of a real monerod through rxhashd, and audits them, as they are and tampered with."""
 
 import copy
 import json
+import random
 import unittest
+from pathlib import Path
 from typing import ClassVar
 
 from client_support import Run, command_line, free_ports, rxhash
-from deploy_support import background, needs, read_until, serve
-from monero_node import EPOCH_BLOCKS, EPOCH_LAG, LOGIN, WALLET, Json, Monerod, StandInNode, monerod
+from deploy_support import background, needs, read_until, run, scratch_folder, serve
+from monero_node import EPOCH_LAG, LOGIN, WALLET, Json, Monerod, monerod
+from stand_in_node import BULK, StandInNode
 
-DIFFICULTY = 4
-TIP = 30  # The key changes at heights 13, 21 and 29.
-NONCE = slice(2 * 39, 2 * 43)
+TIP = 70  # The timestamps' median applies from height 60.
+EPOCH_BLOCKS = 32  # The key changes at heights 37 and 69.
 EPOCHS = (f"--epoch-blocks={EPOCH_BLOCKS}", f"--epoch-lag={EPOCH_LAG}")
+TIMESTAMP = slice(2 * 2, 2 * 7)
+NONCE = slice(2 * 39, 2 * 43)
+
+server = ""
+
+
+def setUpModule() -> None:
+    global server
+    server = unittest.enterModuleContext(serve("--self-test=false", "--host-memory=2GiB")).grpc
 
 
 def with_nonce(blob: str, nonce: int) -> str:
     return blob[: NONCE.start] + nonce.to_bytes(4, "little").hex() + blob[NONCE.stop :]
 
 
+def with_timestamp(blob: str, timestamp: int) -> str:
+    varint = bytes(timestamp >> shift & 0x7F | (0x80 if shift < 28 else 0) for shift in range(0, 35, 7))
+    return blob[: TIMESTAMP.start] + varint.hex() + blob[TIMESTAMP.stop :]
+
+
+def mine(node: Monerod, timestamp: int) -> Json:
+    """Adds a block. Gives its template, with the hashing blob as it was mined."""
+    template = node.call("get_block_template", {"wallet_address": WALLET, "reserve_size": 8})
+    blob = with_timestamp(template["blockhashing_blob"], timestamp)
+    flags = ("--key", template["seed_hash"], "--input", blob, "--difficulty", template["difficulty"])
+    nonce = int(rxhash(server, "nonces", *flags, "--limit=1", "--window=1").firsts[0])
+    node.call("submit_block", [with_nonce(with_timestamp(template["blocktemplate_blob"], timestamp), nonce)])
+    return template | {"blockhashing_blob": with_nonce(blob, nonce)}
+
+
+def audit(*flags: object, status: int = 0) -> Run:
+    return rxhash(server, "verify-chain", *EPOCHS, "--json", *flags, status=status)
+
+
+def export(node: Monerod, file: Path) -> Path:
+    run("monero-blockchain-export", f"--data-dir={node.folder}/fake", f"--output-file={file}", cwd=file.parent)
+    return file
+
+
+def end_of(report: Json) -> tuple[int, str, int]:
+    return report["to"], report["last_block_id"], int(report["cumulative_difficulty"])
+
+
+def end_at(header: Json) -> tuple[int, str, int]:
+    return header["height"], header["hash"], header["cumulative_difficulty"]
+
+
 @needs("monerod")
-class ChainTest(unittest.TestCase):
-    server: ClassVar[str]
+class RealRuleTest(unittest.TestCase):
     node: ClassVar[Monerod]
     templates: ClassVar[dict[int, Json]]
     blocks: ClassVar[list[Json]]
 
     @classmethod
     def setUpClass(cls) -> None:
-        cls.server = cls.enterClassContext(serve("--self-test=false", "--host-memory=2GiB")).grpc
-        cls.node = cls.enterClassContext(monerod(DIFFICULTY, LOGIN, short_epochs=True))
-        cls.templates = {}
-        for height in range(1, TIP + 1):
-            template = cls.node.call("get_block_template", {"wallet_address": WALLET, "reserve_size": 8})
-            nonce = cls.find_nonce(template)
-            cls.node.call("submit_block", [with_nonce(template["blocktemplate_blob"], nonce)])
-            cls.templates[height] = template | {"nonce": nonce}
+        cls.node = cls.enterClassContext(monerod(0, LOGIN, EPOCH_BLOCKS))
+        # Out of order, and on average so far apart that the difficulty stays small.
+        jitter = random.Random(1)
+        times = {
+            height: 1_700_000_000 + 170 * height - jitter.randrange(300) * (height > 8) for height in range(TIP + 1)
+        }
+        times |= {height: 1_700_000_000 + 70 * height for height in range(6)}
+        cls.templates = {height: mine(cls.node, times[height]) for height in range(1, TIP + 1)}
         cls.blocks = [cls.node.call("get_block", {"height": height}) for height in range(TIP + 1)]
-
-    @classmethod
-    def find_nonce(cls, template: Json) -> int:
-        flags = ("--key", template["seed_hash"], "--input", template["blockhashing_blob"])
-        found = rxhash(cls.server, "nonces", *flags, "--difficulty", DIFFICULTY, "--limit=1", "--window=1")
-        return int(found.firsts[0])
-
-    def audit(self, url: str, *flags: object, status: int = 0) -> Run:
-        return rxhash(self.server, "verify-chain", "--node", url, *EPOCHS, "--json", *flags, status=status)
 
     def stand_in(self) -> StandInNode:
         return self.enterContext(StandInNode(copy.deepcopy(self.blocks)))
@@ -56,47 +89,65 @@ class ChainTest(unittest.TestCase):
         for nonce in range(1000, 2000):
             block["blob"] = with_nonce(block["blob"], nonce)
             flags = ("--key", self.templates[height]["seed_hash"], "--block", block["blob"], "--json")
-            (answer,) = rxhash(self.server, "verify", *flags, "--difficulty=1").objects
-            if (int(answer["reached_difficulty"]) >= DIFFICULTY) == (verdict == "valid"):
+            (answer,) = rxhash(server, "verify", *flags, "--difficulty=1").objects
+            if (int(answer["reached_difficulty"]) >= block["block_header"]["difficulty"]) == (verdict == "valid"):
                 block["block_header"]["hash"] = answer["block_id"]
                 return block
         raise AssertionError("no such nonce")
 
-    def assert_bad(self, node: StandInNode, height: int, reason: str) -> None:
-        checked, bad = self.audit(node.url, "--from", height - 2, status=1).objects
+    def assert_bad(self, node: StandInNode, height: int, reason: str) -> Json:
+        checked, bad = audit("--node", node.url, "--from", height - 2, status=1).objects
         self.assertEqual((checked["to"], bad["height"], bad["reason"]), (height - 1, height, reason))
+        return bad
 
-    def test_monerod_accepted_our_blocks_across_three_key_changes(self) -> None:
-        self.assertEqual(len({template["seed_hash"] for template in self.templates.values()}), 4)
-        nonces = [block["block_header"]["nonce"] for block in self.blocks[1:]]
-        self.assertEqual(nonces, [template["nonce"] for template in self.templates.values()])
+    def test_the_chain_has_three_keys_and_disordered_times_and_changing_difficulties(self) -> None:
+        headers = [block["block_header"] for block in self.blocks]
+        times = [header["timestamp"] for header in headers]
+        self.assertEqual(len({template["seed_hash"] for template in self.templates.values()}), 3)
+        self.assertNotEqual(times, sorted(times))
+        self.assertGreater(len({header["difficulty"] for header in headers}), 2)
 
-    def test_the_chain_passes_with_the_hashes_of_calc_pow(self) -> None:
-        *blocks, summary = self.audit(self.node.restricted_url, "--node-login", LOGIN, "--print-blocks").objects
-        self.assertEqual((summary["from"], summary["to"], summary["valid_proofs"]), (1, TIP, TIP))
-        self.assertEqual([block["block_id"] for block in blocks], [b["block_header"]["hash"] for b in self.blocks[1:]])
+    def test_all_three_sources_give_monerods_own_id_and_work(self) -> None:
+        for source in (
+            ("--node", self.node.restricted_url, "--node-login", LOGIN),
+            ("--data-dir", self.node.folder, "--network=regtest"),
+            ("--export", export(self.node, scratch_folder(self) / "blockchain.raw")),
+        ):
+            result = audit(*source)
+            (report,) = result.objects
+            self.assertEqual(end_of(report), end_at(self.blocks[TIP]["block_header"]))
+            self.assertEqual((report["from"], report["valid_proofs"], report["trusted"]), (1, TIP, []))
+            self.assertEqual((report["network"], report["difficulties"], result.stderr), ("regtest", "recomputed", ""))
+
+    def test_the_hashes_are_those_of_calc_pow(self) -> None:
+        *blocks, summary = audit("--data-dir", self.node.folder, "--from=66", "--print-blocks").objects
+        self.assertEqual(end_of(summary), end_at(self.blocks[TIP]["block_header"]))
+        self.assertIn("below height 66", summary["trusted"][0])
+        self.assertEqual([block["block_id"] for block in blocks], [b["block_header"]["hash"] for b in self.blocks[66:]])
         for block in blocks:
             template = self.templates[block["height"]]
-            blob = with_nonce(template["blockhashing_blob"], template["nonce"])
-            query = {"major_version": 16, "height": block["height"], "block_blob": blob}
+            query = {"major_version": 16, "height": block["height"], "block_blob": template["blockhashing_blob"]}
             self.assertEqual(block["hash"], self.node.call("calc_pow", query | {"seed_hash": template["seed_hash"]}))
 
     def test_a_missing_or_wrong_login_is_named_and_not_shown(self) -> None:
         for flags in ((), ("--node-login=auditor:secret",)):
-            errors = self.audit(self.node.url, *flags, status=2).stderr
-            self.assertIn("--node-login", errors)
-            self.assertNotIn("secret", errors)
+            result = audit("--node", self.node.url, *flags, status=2)
+            self.assertIn("--node-login", result.stderr)
+            self.assertNotIn("secret", result.stdout + result.stderr)
 
     def test_a_block_from_before_randomx_is_not_called_valid(self) -> None:
         node = self.stand_in()
-        (summary,) = self.audit(node.url, "--from=0", "--to=2").objects
+        (summary,) = audit("--node", node.url, "--from=0", "--to=2").objects
         self.assertEqual((summary["valid_proofs"], summary["before_randomx"]), (2, 1))
-        self.assertIn("unsupported", self.audit(node.url, "--from=0", "--to=0", status=2).stderr)
+        self.assertIn("unsupported", audit("--node", node.url, "--from=0", "--to=0", status=2).stderr)
 
     def test_a_block_with_too_little_work_is_named_before_the_link_that_it_breaks(self) -> None:
         node = self.stand_in()
-        node.blocks[14] = self.forge(14, "low_difficulty")
-        self.assert_bad(node, 14, "low_difficulty")
+        node.blocks[40] = self.forge(40, "low_difficulty")
+        bad = self.assert_bad(node, 40, "low_difficulty")
+        template = self.templates[40]
+        expected = (str(template["difficulty"]), template["seed_hash"], template["seed_height"], 39)
+        self.assertEqual((bad["difficulty"], bad["key"], bad["seed_height"], bad["last_good_height"]), expected)
 
     def test_a_replaced_block_breaks_the_link(self) -> None:
         node = self.stand_in()
@@ -113,38 +164,130 @@ class ChainTest(unittest.TestCase):
     def test_a_block_cannot_pose_as_one_from_before_randomx(self) -> None:
         node = self.stand_in()
         node.blocks[5]["blob"] = "0b" + node.blocks[5]["blob"][2:]
-        true_id = self.audit(node.url, "--from=5", status=1).objects[0]["cause"].split()[-1]
+        true_id = self.assert_bad(node, 5, "wrong_id")["cause"].split()[-1]
         node.blocks[5]["block_header"] |= {"hash": true_id, "major_version": 11}
         self.assert_bad(node, 5, "wrong_version")
 
-    def test_the_top_half_of_a_difficulty_counts(self) -> None:
+    def test_a_node_that_reports_old_versions_gets_no_proof_skipped(self) -> None:
         node = self.stand_in()
-        node.blocks[5]["block_header"]["wide_difficulty"] = hex(2**64 + 1)
-        self.assert_bad(node, 5, "low_difficulty")
+        for block in node.blocks[1:10]:
+            block["block_header"]["major_version"] = 11
+        ending = audit("--node", node.url, "--to=12", status=2).objects[-1]
+        self.assertEqual((ending["result"], ending["valid_proofs"]), ("misreported", 12))
+        self.assertIn("block 1 the major version 11, not 16", ending["cause"])
+
+    def test_a_node_that_calls_every_difficulty_one_gets_no_honest_report(self) -> None:
+        node = self.stand_in()
+        for height, block in enumerate(node.blocks):
+            block["block_header"] |= {"wide_difficulty": "0x1", "wide_cumulative_difficulty": hex(height + 1)}
+        (report,) = audit("--node", node.url, "--to=8").objects
+        self.assertEqual((report["difficulties"], report["cumulative_difficulty"]), ("reported", "9"))
+        ending = audit("--node", node.url, "--to=8", "--network=regtest", status=2).objects[-1]
+        self.assertEqual((ending["result"], end_of(ending)), ("misreported", end_at(self.blocks[8]["block_header"])))
 
     def test_an_unsettled_version_is_unsupported_and_not_bad(self) -> None:
         node = self.stand_in()
         node.blocks[5]["blob"] = "11" + node.blocks[5]["blob"][2:]
-        self.assertIn("block 5 could not be checked: unsupported", self.audit(node.url, "--from=4", status=2).stderr)
+        errors = audit("--node", node.url, "--from=4", status=2).stderr
+        self.assertIn("block 5 could not be checked: unsupported", errors)
+
+    def test_a_tip_that_falls_fails_the_run_and_earns_no_ban(self) -> None:
+        for flags in (("--from=1", "--to=59"), ("--from=40", "--to=59"), ()):
+            node = self.stand_in()
+
+            def fall(method: str, node: StandInNode = node) -> None:
+                if method == BULK and node.calls.count(BULK) == 4:
+                    node.blocks = node.blocks[:20]
+
+            node.before_call = fall
+            ending = audit("--node", node.url, *flags, status=2).objects[-1]
+            self.assertRegex(ending["cause"], "fallen to 19|last block is 19|Invalid start/end")
+            self.assertLessEqual(node.refusal_count, 1)
 
     def test_hiccups_and_a_lower_batch_limit_are_ridden_out(self) -> None:
         node = self.stand_in()
-        node.faults = ["busy", "503", "cut short", "hang up"]
+        node.faults = {
+            method: ["hang up", "cut short", "503", "busy"] for method in ("get_block_count", "get_block", BULK)
+        }
         node.header_limit = 3
-        self.assertEqual(self.audit(node.url, "--to=10").objects[0]["valid_proofs"], 10)
-        self.assertEqual(node.faults, [])
+        self.assertEqual(audit("--node", node.url, "--to=10").objects[0]["valid_proofs"], 10)
+        self.assertFalse(any(node.faults.values()))
+
+    def test_an_address_without_the_bulk_call_is_read_slowly_and_says_so(self) -> None:
+        node = self.stand_in()
+        node.bulk_limit = 0
+        result = audit("--node", node.url, "--to=10")
+        self.assertEqual((result.objects[0]["valid_proofs"], node.calls.count(BULK)), (10, 1))
+        self.assertIn("far slower", result.stderr)
+        self.assertLessEqual(node.connection_count, 2)
+
+    def test_a_hostile_reply_ends_the_run_with_its_cause(self) -> None:
+        cases: tuple[tuple[str | bytes, str, str], ...] = (
+            (b'{"result":{"count":' + b"[" * 200_000 + b"]" * 200_000 + b"}}", "--retry-for=0", "nested too deeply"),
+            (b"[" * 20_000_000, "--retry-for=0", "longer than 8 MiB"),
+            ("drip headers", "--timeout=0.5", "within --timeout"),
+            ("drip body", "--retry-for=1", "too slow"),
+        )
+        for fault, flag, cause in cases:
+            node = self.stand_in()
+            node.faults = {"get_block_count": [fault]}
+            self.assertIn(cause, audit("--node", node.url, flag, status=2).objects[-1]["cause"])
 
     def test_an_impossible_range_or_node_is_refused(self) -> None:
-        self.assertIn("its last is 30", self.audit(self.stand_in().url, "--to=31", status=2).stderr)
-        self.assertIn("connection failed", self.audit(f"127.0.0.1:{free_ports(1)[0]}", status=2).stderr)
+        self.assertIn(f"its last is {TIP}", audit("--node", self.stand_in().url, f"--to={TIP + 1}", status=2).stderr)
+        self.assertIn("connection failed", audit("--node", f"127.0.0.1:{free_ports(1)[0]}", status=2).stderr)
 
     def test_following_goes_through_a_reorganization(self) -> None:
-        node = self.stand_in()
-        node.blocks = [*self.blocks[:5], self.forge(5, "valid")]
-        flags = ("--node", node.url, *EPOCHS, "--from=3", "--to=7", "--follow", "--poll=0.05", "--json")
-        with background(*command_line(self.server, "verify-chain", *flags)) as audit:
-            passes = read_until(audit, "checked")
-            node.blocks = self.blocks
-            passes += read_until(audit, "checked")
-            self.assertEqual(audit.wait(), 0)
-        self.assertEqual([(summary["from"], summary["to"]) for summary in map(json.loads, passes)], [(3, 5), (5, 7)])
+        # The second fork lies below the start, in what was taken on trust.
+        for fork, first, expected in ((5, 3, [(3, 5), (5, 7)]), (4, 5, [(5, 7)])):
+            node = self.stand_in()
+            node.blocks = [*self.blocks[:fork], self.forge(fork, "valid")]
+
+            def switch_after_some_polls(method: str, node: StandInNode = node) -> None:
+                if node.calls.count("get_block_count") == 20:
+                    node.blocks = self.blocks
+
+            node.before_call = switch_after_some_polls
+            summaries = audit("--node", node.url, f"--from={first}", "--to=7", "--follow", "--poll=0.01").objects
+            self.assertEqual([(summary["from"], summary["to"]) for summary in summaries], expected)
+            self.assertEqual(end_of(summaries[-1]), end_at(self.blocks[7]["block_header"]))
+            self.assertEqual(node.refusal_count, 0)
+
+
+@needs("monerod")
+class FixedDifficultyTest(unittest.TestCase):
+    def test_a_running_a_pruned_and_a_stopped_node(self) -> None:
+        folder = scratch_folder(self)
+        with monerod(3, folder=folder) as node:
+            flags = ("--data-dir", folder, "--follow", "--poll=0.01", "--json")
+            with background(*command_line(server, "verify-chain", *flags)) as follower:
+                for height in range(1, 7):
+                    mine(node, 1_700_000_000 + height)
+                end = end_at(node.call("get_last_block_header")["block_header"])
+                self.assertEqual(end_of(json.loads(read_until(follower, '"to":6')[-1])), end)
+                self.check_rules(node, end)
+                self.assertTrue(node.call("prune_blockchain")["pruned"])
+                node.process.terminate()
+                node.process.wait()
+                self.assertEqual(end_of(audit("--data-dir", folder).objects[0]), end)
+
+                # The follower is still reading, and must not keep the node from starting.
+                with monerod(3, folder=folder) as restarted:
+                    mine(restarted, 1_700_000_100)
+                    self.assertEqual(json.loads(read_until(follower, '"to":7')[-1])["result"], "checked")
+
+    def check_rules(self, node: Monerod, end: tuple[int, str, int]) -> None:
+        file = export(node, scratch_folder(self) / "blockchain.raw")
+        for source in (("--node", node.url), ("--data-dir", node.folder), ("--export", file)):
+            for flags, difficulties in (
+                ((), "reported"),
+                (("--from=6",), "reported"),
+                (("--fixed-difficulty=3",), "recomputed"),
+            ):
+                (report,) = audit(*source, *flags).objects
+                self.assertEqual((end_of(report), report["difficulties"]), (end, difficulties))
+        source = ("--node", node.url)
+        self.assertEqual(audit(*source, "--network=regtest", status=1).objects[-1]["reason"], "low_difficulty")
+        self.assertEqual(audit(*source, "--fixed-difficulty=2", status=2).objects[-1]["result"], "misreported")
+        bad = audit(*source, f"--fixed-difficulty={2**64 + 1}", status=1).objects[-1]
+        self.assertEqual((bad["height"], bad["reason"]), (1, "low_difficulty"))

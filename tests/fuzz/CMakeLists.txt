@@ -21,3 +21,6 @@ rxhash_fuzzer(block_fuzzer SOURCES block_fuzzer.cc ${PROJECT_SOURCE_DIR}/engine/
 rxhash_fuzzer(http_batch_fuzzer
               SOURCES http_batch_fuzzer.cc ${PROJECT_SOURCE_DIR}/server/http/batch.cc ${PROJECT_SOURCE_DIR}/server/text.cc
               LIBRARIES absl::statusor absl::strings)
+set(audit_parsers export_file.cc node_replies.cc portable_storage.cc state_file.cc)
+list(TRANSFORM audit_parsers PREPEND ${PROJECT_SOURCE_DIR}/client/audit/)
+rxhash_fuzzer(audit_fuzzer SOURCES audit_fuzzer.cc ${audit_parsers} LIBRARIES rxhash_monero nlohmann_json::nlohmann_json)

@@ -1,0 +1,328 @@
+#include "client/audit/audit.h"
+
+#include <future>
+
+#include "client/audit/chain_reader.h"
+#include "client/audit/data_folder.h"
+#include "client/audit/export_file.h"
+#include "client/audit/node.h"
+#include "client/audit/state_file.h"
+
+namespace rxhash::audit {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::seconds kSaveInterval{1};  // The most work that a killed audit loses.
+constexpr int kMostRestarts = 20;                 // In a row, because the source's chain changed while it was read.
+constexpr uint64_t kNoLastHeight = uint64_t{1} << 62;
+
+double SecondsSince(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+bool IsClear(const Finding& finding) { return finding.ok() && !*finding; }
+
+// Why a state file's audit is not the one that the options ask for. Empty if it is.
+std::string Conflict(const Ledger& saved, const Options& options, const monero::Network* network) {
+  const monero::Rules& rules = options.rules;
+  if (saved.rules.network != network) return "is of another network than the source";
+  if (saved.rules.schedule.epoch_blocks != rules.schedule.epoch_blocks ||
+      saved.rules.schedule.lag != rules.schedule.lag) {
+    return "was made with another --epoch-blocks or --epoch-lag";
+  }
+  if (saved.rules.fixed_difficulty != rules.fixed_difficulty) return "was made with another --fixed-difficulty";
+  if (saved.reported_from && rules.network != nullptr) return "took the node's difficulties, which --network forbids";
+  // Or a run that asks for the whole chain would pass on a part of it.
+  if (saved.from != options.from.value_or(std::min<uint64_t>(saved.from, 1))) {
+    return absl::StrCat("was made with --from ", saved.from);
+  }
+  if (options.to && saved.tail.next_height() > *options.to + 1) {
+    return absl::StrCat("has reached height ", saved.tail.next_height() - 1, ", which is above --to");
+  }
+  return "";
+}
+
+class Audit {
+ public:
+  Audit(const Options& options, const Servers& servers, client::CallGroup& calls, Observer& observer)
+      : options_(options), servers_(servers), calls_(calls), observer_(observer) {}
+
+  void Run() {
+    Finding finding = CheckAll();
+    absl::Status status = Save();
+    if (ledger_ && ledger_->tail.next_height() > reported_.next_height) status.Update(ReportNewBlocks());
+    if (IsClear(finding)) finding = status.ok() ? CheckTheEnd() : status;
+    if (!status.ok() && status != finding.status()) observer_.OnNotice(std::string(status.message()));
+    observer_.OnEnd(WholeReport(), EndingOf(finding));
+  }
+
+ private:
+  Finding CheckAll() {
+    if (absl::Status status = OpenSource(); !status.ok()) return status;
+    if (Finding finding = Begin(); !IsClear(finding)) return finding;
+    while (true) {
+      if (Finding finding = CatchUp(); !IsClear(finding)) return finding;
+      if (!options_.follow || (options_.to && ledger_->tail.next_height() > *options_.to)) return std::nullopt;
+      absl::Status status;
+      if (ledger_->tail.next_height() > reported_.next_height) {
+        status = Save();
+        status.Update(ReportNewBlocks());
+      }
+      if (status.ok()) status = WaitForBlocks();
+      if (!status.ok()) return status;
+    }
+  }
+
+  absl::Status OpenSource() {
+    auto source = !options_.data_folder.empty()   ? OpenDataFolder(options_.data_folder, options_.rules.network)
+                  : !options_.export_file.empty() ? OpenExport(options_.export_file)
+                                                  : OpenNode(options_.node, calls_, notify_);
+    if (source.ok()) source_ = *std::move(source);
+    return source.status();
+  }
+
+  // Makes the ledger, from the state file or from the blocks below the start.
+  Finding Begin() {
+    auto saved = options_.state_file.empty() ? std::optional<Ledger>() : LoadState(options_.state_file);
+    if (!saved.ok()) return saved.status();
+    if (absl::Status status = FindGoal(); !status.ok()) return status;
+    monero::Rules rules = options_.rules;
+    if (rules.network == nullptr && source_->first_height() > 0 && *saved) rules.network = (*saved)->rules.network;
+    if (Finding finding = RecognizeChain(*source_, rules.network); !IsClear(finding)) return finding;
+
+    absl::Status status;
+    if (*saved) {
+      if (const std::string conflict = Conflict(**saved, options_, rules.network); !conflict.empty()) {
+        return absl::FailedPreconditionError(absl::StrCat("state file ", options_.state_file, " ", conflict));
+      }
+      ledger_ = **std::move(saved);
+      earlier_seconds_ = ledger_->seconds;
+      reported_ = {ledger_->from};
+      notify_(absl::StrCat("resuming from height ", ledger_->tail.next_height()));
+    } else {
+      status = StartAt(rules, options_.from.value_or(std::min<uint64_t>(options_.to.value_or(1), 1)));
+    }
+    if (status.ok()) status = Save();  // A state file that cannot be written is found out before the work.
+    if (!status.ok()) return status;
+    return std::nullopt;
+  }
+
+  absl::Status FindGoal() {
+    auto tip = source_->TipHeight();
+    // Until there is a block after genesis, regtest cannot be told from mainnet.
+    while (tip.ok() && *tip == 0 && options_.follow && options_.from <= 1 && Pause()) tip = source_->TipHeight();
+    if (!calls_.status().ok()) return calls_.status();
+    if (!tip.ok()) return tip.status();
+    goal_ = options_.to.value_or(*tip);
+    const uint64_t needed = options_.follow ? std::max<uint64_t>(options_.from.value_or(0), 1) - 1
+                                            : options_.to.value_or(options_.from.value_or(0));
+    if (needed <= *tip) return absl::OkStatus();
+    const absl::Status status = source_->ReadOne(needed).status();
+    if (!absl::IsOutOfRange(status)) return status;
+    return absl::OutOfRangeError(
+        absl::StrCat(source_->name(), " has no block ", needed, "; its last is ", source_->TipHeight().value_or(*tip)));
+  }
+
+  absl::Status StartAt(const monero::Rules& rules, uint64_t from) {
+    auto tail = ReadTrustedTail(*source_, from, rules.schedule);
+    if (!tail.ok()) return tail.status();
+    ledger_ = Ledger{.rules = rules, .from = from, .tail = *std::move(tail)};
+    reported_ = ledger_->tally();
+    return absl::OkStatus();
+  }
+
+  // Checks up to --to or the source's end, and starts again where its chain has changed meanwhile.
+  Finding CatchUp() {
+    for (int restarts = 0; restarts < kMostRestarts; ++restarts) {
+      const absl::Status rewound = Rewind();
+      Finding finding = rewound.ok() ? CheckNewBlocks() : rewound;
+      if (IsClear(finding)) return finding;
+      if (absl::IsOutOfRange(finding.status())) {
+        if (options_.follow || (rewound.ok() && ledger_->tail.next_height() > goal_)) return std::nullopt;
+        const auto tip = source_->TipHeight();
+        if (!tip.ok()) return tip.status();
+        if (*tip >= goal_) continue;
+        return absl::AbortedError(absl::StrCat(source_->name(), ": its tip has fallen to ", *tip, ", below ", goal_));
+      }
+      if (!finding.ok() || (*finding)->fault.reason != "broken_link") return finding;
+      // Two blocks that were read on either side of a reorganization do not link either.
+      const BadBlock& bad = **finding;
+      const auto parent_stands = bad.height == 0 ? true : SourceHas(ledger_->tail.headers.back());
+      const auto block_stands = SourceHas({bad.height, *bad.id});
+      if (!parent_stands.ok() || !block_stands.ok())
+        return parent_stands.ok() ? block_stands.status() : parent_stands.status();
+      if (*parent_stands && *block_stands) return finding;
+    }
+    return absl::AbortedError(source_->name() + ": its chain changes too often to be checked");
+  }
+
+  absl::StatusOr<bool> SourceHas(const monero::Header& header) {
+    const auto read = source_->ReadOne(header.height);
+    if (!read.ok() && !absl::IsOutOfRange(read.status())) return read.status();
+    return read.ok() && read->block.ok() && read->block->id == header.id;
+  }
+
+  // The height after the last block of the ledger that the source has too. Absent if that is too far back to be known.
+  absl::StatusOr<std::optional<uint64_t>> FindFork() {
+    const monero::ChainTail& tail = ledger_->tail;
+    const auto unchanged = tail.headers.empty() ? true : SourceHas(tail.headers.back());
+    if (!unchanged.ok()) return unchanged.status();
+    if (*unchanged) return tail.next_height();
+    std::optional<uint64_t> fork;
+    for (uint64_t height = std::max(tail.headers.front().height, source_->first_height());
+         height < tail.next_height();) {
+      const auto batch = source_->Read(height, tail.next_height() - height, Claims::kSome);
+      if (absl::IsOutOfRange(batch.status())) break;
+      if (!batch.ok()) return batch.status();
+      for (const SourceBlock& read : *batch) {
+        if (!read.block.ok() || read.block->id != tail.at(height).id) return fork;
+        fork = ++height;
+      }
+    }
+    return fork;
+  }
+
+  // Takes back the blocks that the source's chain no longer has. Fails with OutOfRange if it now ends below the start.
+  absl::Status Rewind() {
+    const auto fork = FindFork();
+    if (!fork.ok()) return fork.status();
+    const uint64_t before = ledger_->tail.next_height();
+    if (*fork == before) return absl::OkStatus();
+    if (*fork >= ledger_->from && ledger_->tail.Supports(**fork, ledger_->rules.schedule)) {
+      ledger_->DropFrom(**fork);
+      if (reported_.next_height > **fork) reported_ = ledger_->tally();
+    } else if (before - ledger_->from > kDeepestReorganization) {
+      return absl::AbortedError(absl::StrCat(source_->name(), " does not have block ", before - 1,
+                                             " as it was checked: it is behind, or its chain forks too far back"));
+    } else if (absl::Status status = StartAt(ledger_->rules, ledger_->from); !status.ok()) {
+      return status;
+    }
+    notify_(absl::StrCat("the chain was reorganized; checking again from height ", ledger_->tail.next_height()));
+    return absl::OkStatus();
+  }
+
+  // The blocks before one that breaks a rule still have their proofs checked, and a bad proof among them comes first.
+  Finding CheckNewBlocks() {
+    std::optional<BadBlock> bad_proof;
+    std::optional<ProofPool> pool;  // Started by the first block, so that a poll that finds none calls no server.
+    const auto take = [&](Candidate block) {
+      if (!pool) {
+        pool.emplace(servers_, calls_, notify_,
+                     [&](const Candidate& proven, const Proof& proof) { return Conclude(proven, proof, bad_proof); });
+      }
+      return pool->Add(std::move(block));
+    };
+    Finding finding =
+        ReadChain(*source_, *ledger_, options_.rules.network == nullptr, options_.to.value_or(kNoLastHeight), take);
+    const absl::Status proofs = pool ? pool->Finish() : absl::OkStatus();
+    pool.reset();
+    if (bad_proof) return bad_proof;
+    if (!proofs.ok()) return absl::AbortedError(proofs.message());
+    return finding;
+  }
+
+  absl::Status Conclude(const Candidate& block, const Proof& proof, std::optional<BadBlock>& bad_proof) {
+    const monero::Header& header = block.header;
+    if (!proof.status.ok()) {
+      return absl::AbortedError(
+          absl::StrCat("block ", header.height, " could not be checked: ", proof.status.message()));
+    }
+    if (header.has_randomx_proof() && !proof.valid) {
+      const std::string cause = absl::StrCat("its hash, ", monero::FormatId(proof.hash), ", reaches difficulty ",
+                                             monero::FormatDifficulty(monero::ReachedDifficulty(proof.hash)), ", not ",
+                                             monero::FormatDifficulty(block.difficulty));
+      bad_proof = BadBlock{header.height,    header.id, {"low_difficulty", cause},
+                           block.difficulty, block.key, ledger_->rules.schedule.SeedHeight(header.height),
+                           block.file_offset};
+      return absl::CancelledError();
+    }
+    goal_ = std::max(goal_, header.height);
+    absl::Status status = observer_.OnGoodBlock(header, header.has_randomx_proof() ? &proof.hash : nullptr, goal_);
+    if (!status.ok()) return status;
+    if (!block.misreport.empty() && ledger_->misreport_count == 0) notify_(block.misreport + "; the audit goes on");
+    ledger_->Add(block);
+    if (proof.device != nullptr && !proof.device->empty()) ledger_->devices.insert(*proof.device);
+    return Clock::now() < next_save_ ? absl::OkStatus() : Save();
+  }
+
+  absl::Status WaitForBlocks() {
+    if (!Pause()) return calls_.status();
+    report_start_ = Clock::now();
+    const auto tip = source_->TipHeight();
+    if (tip.ok()) goal_ = options_.to.value_or(*tip);
+    return tip.status();
+  }
+
+  // False if the audit was interrupted.
+  bool Pause() {
+    std::promise<void> interrupted;
+    const client::CallGroup::Member member(calls_, [&interrupted] { interrupted.set_value(); });
+    return interrupted.get_future().wait_for(options_.poll) == std::future_status::timeout;
+  }
+
+  absl::Status Save() {
+    if (!ledger_ || options_.state_file.empty()) return absl::OkStatus();
+    ledger_->seconds = earlier_seconds_ + SecondsSince(start_);
+    absl::Status status = SaveState(options_.state_file, *ledger_);
+    next_save_ = Clock::now() + kSaveInterval;
+    return status;
+  }
+
+  Finding CheckTheEnd() const {
+    if (!ledger_->has_good_block()) return absl::OutOfRangeError(source_->name() + " has no block after genesis");
+    const monero::Header& last = ledger_->tail.headers.back();
+    if (options_.expected_last_id.value_or(last.id) != last.id) {
+      return BadBlock{last.height,
+                      last.id,
+                      {"unexpected_id", "the last id should be " + monero::FormatId(*options_.expected_last_id)}};
+    }
+    if (ledger_->proof_count > 0 || options_.follow) return std::nullopt;
+    return absl::UnimplementedError("unsupported: every block of the range is from before RandomX");
+  }
+
+  Ending EndingOf(const Finding& finding) const {
+    using Result = Ending::Result;
+    if (!finding.ok() && !calls_.status().ok()) return {Result::kInterrupted, std::string(calls_.status().message())};
+    if (!finding.ok()) return {Result::kFailed, std::string(finding.status().message())};
+    if (*finding) return {.result = Result::kBad, .bad = *finding};
+    if (ledger_->misreport_count == 0) return {Result::kChecked};
+    return {Result::kMisreported,
+            "the blocks are good, but the source's records are damaged or false: " + ledger_->first_misreport};
+  }
+
+  Report WholeReport() const {
+    return {source_ ? source_->name() : "",
+            ledger_ ? &*ledger_ : nullptr,
+            {ledger_ ? ledger_->from : 0},
+            earlier_seconds_ + SecondsSince(start_)};
+  }
+
+  absl::Status ReportNewBlocks() {
+    Report report = WholeReport();
+    if (reported_.next_height > ledger_->from) report.seconds = SecondsSince(report_start_);
+    report.before = std::exchange(reported_, ledger_->tally());
+    return observer_.OnReport(report);
+  }
+
+  const Options& options_;
+  const Servers& servers_;
+  client::CallGroup& calls_;
+  Observer& observer_;
+  const Notify notify_ = [this](const std::string& message) { observer_.OnNotice(message); };
+
+  std::unique_ptr<Source> source_;
+  std::optional<Ledger> ledger_;
+  uint64_t goal_ = 0;  // --to, or the highest tip seen. A run that ends below it has failed.
+  Tally reported_;     // Where the last report ended.
+  const Clock::time_point start_ = Clock::now();
+  Clock::time_point report_start_ = start_;
+  Clock::time_point next_save_;
+  double earlier_seconds_ = 0;  // Of the runs that made the state file.
+};
+
+}  // namespace
+
+void RunAudit(const Options& options, const Servers& servers, client::CallGroup& calls, Observer& observer) {
+  Audit(options, servers, calls, observer).Run();
+}
+
+}  // namespace rxhash::audit

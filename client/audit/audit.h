@@ -1,0 +1,46 @@
+// An audit of a Monero chain: which blocks to check, following the tip through reorganizations, and keeping the state.
+#pragma once
+
+#include "client/audit/node_connection.h"
+#include "client/audit/proof_pool.h"
+#include "client/audit/report.h"
+
+namespace rxhash::audit {
+
+struct Options {
+  // Exactly one of these three is given.
+  std::string data_folder;
+  std::string export_file;
+  NodeOptions node;
+
+  // With a network, another chain is bad, and the source's difficulties are never used.
+  monero::Rules rules;
+  std::optional<uint64_t> from;  // Without it, the block after genesis, or the start of the state file's audit.
+  std::optional<uint64_t> to;    // Without it, the tip.
+  std::optional<Hash256> expected_last_id;
+  std::string state_file;
+  bool follow = false;
+  std::chrono::milliseconds poll{5000};
+};
+
+// Its calls come one at a time, but for OnNotice, and on any thread. An error from one ends the audit.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  virtual void OnNotice(const std::string& message) = 0;
+
+  // `hash` is null before RandomX. `goal` is the last height to check, as far as it is known. After an error the block
+  // does not count as checked.
+  virtual absl::Status OnGoodBlock(const monero::Header& header, const Hash256* hash, uint64_t goal) = 0;
+
+  // The good blocks that no earlier report covered: at the end and, while following, each time that the tip is reached.
+  virtual absl::Status OnReport(const Report& report) = 0;
+
+  // Called last, with all of the good blocks.
+  virtual void OnEnd(const Report& report, const Ending& ending) = 0;
+};
+
+// Stopping `calls` interrupts the audit.
+void RunAudit(const Options& options, const Servers& servers, client::CallGroup& calls, Observer& observer);
+
+}  // namespace rxhash::audit

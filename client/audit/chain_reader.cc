@@ -1,0 +1,215 @@
+#include "client/audit/chain_reader.h"
+
+#include <chrono>
+
+namespace rxhash::audit {
+namespace {
+
+using monero::Difficulty;
+using monero::FormatDifficulty;
+using monero::FormatId;
+
+absl::Status Unchecked(uint64_t height, absl::string_view cause) {
+  return absl::AbortedError(absl::StrCat("block ", height, " could not be checked: ", cause));
+}
+
+// For a block that was not parsed.
+Finding Unparsed(uint64_t height, const SourceBlock& read) {
+  if (absl::IsUnimplemented(read.block.status())) return Unchecked(height, read.block.status().message());
+  return BadBlock{height, read.claim.id, {"malformed", std::string(read.block.status().message())}};
+}
+
+std::string Misreport(const Claim& claim, const Candidate& block) {
+  const monero::Header& header = block.header;
+  const auto differs = [&header](const char* what, const auto& claimed, const auto& found) {
+    return absl::StrCat("the source gives block ", header.height, " the ", what, " ", claimed, ", not ", found);
+  };
+  if (claim.unreadable) return absl::StrCat("the source's record of block ", header.height, " is missing or damaged");
+  if (claim.id.value_or(header.id) != header.id) return differs("id", FormatId(*claim.id), FormatId(header.id));
+  if (claim.major_version.value_or(header.major_version) != header.major_version) {
+    return differs("major version", *claim.major_version, header.major_version);
+  }
+  if (claim.timestamp.value_or(header.timestamp) != header.timestamp) {
+    return differs("timestamp", *claim.timestamp, header.timestamp);
+  }
+  if (claim.cumulative_difficulty.value_or(header.cumulative_difficulty) != header.cumulative_difficulty) {
+    return differs("cumulative difficulty", FormatDifficulty(*claim.cumulative_difficulty),
+                   FormatDifficulty(header.cumulative_difficulty));
+  }
+  if (claim.difficulty.value_or(block.difficulty) != block.difficulty) {
+    return differs("difficulty", FormatDifficulty(*claim.difficulty), FormatDifficulty(block.difficulty));
+  }
+  return "";
+}
+
+class ChainReader {
+ public:
+  ChainReader(Source& source, const Ledger& ledger, bool may_take_reported)
+      : source_(source),
+        rules_(ledger.rules),
+        chain_(ledger.rules, ledger.tail),
+        may_take_reported_(may_take_reported && (rules_.network == nullptr || rules_.network->is_private)),
+        takes_reported_(ledger.reported_from.has_value()) {}
+
+  Finding Run(uint64_t last, const std::function<bool(Candidate)>& take) {
+    while (height() <= last) {
+      batch_first_ = height();
+      auto batch =
+          source_.Read(batch_first_, last - batch_first_ + 1, may_take_reported_ ? Claims::kAll : Claims::kSome);
+      if (!batch.ok()) return batch.status();
+      batch_ = *std::move(batch);
+      now_ = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+      for (SourceBlock& read : batch_) {
+        Candidate candidate;
+        if (Finding finding = Admit(read, candidate); !finding.ok() || *finding) return finding;
+        if (!take(std::move(candidate))) return std::nullopt;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  uint64_t height() const { return chain_.tail().next_height(); }
+
+  Finding Admit(SourceBlock& read, Candidate& candidate) {
+    std::optional<Difficulty> difficulty = chain_.NextDifficulty();
+    if (may_take_reported_ && !takes_reported_ && read.claim.difficulty && read.claim.difficulty != difficulty) {
+      takes_reported_ = LeavesTheRule(*read.claim.difficulty);
+    }
+    if (takes_reported_) difficulty = read.claim.difficulty;
+
+    Finding finding = read.block.ok() ? Judge(read, difficulty) : Unparsed(height(), read);
+    if (!finding.ok()) return finding;
+    if (std::optional<BadBlock>& bad = *finding) {
+      bad->difficulty = difficulty;
+      bad->key = chain_.NextKey();
+      bad->seed_height = rules_.schedule.SeedHeight(height());
+      bad->file_offset = read.file_offset;
+      return finding;
+    }
+
+    candidate.key = chain_.NextKey().value_or(Hash256());
+    const auto header = chain_.Append(*read.block, *difficulty);
+    if (!header.ok()) return Unchecked(height(), header.status().message());
+    candidate.header = *header;
+    candidate.difficulty = *difficulty;
+    candidate.difficulty_is_reported = takes_reported_;
+    candidate.hashing_blob = std::move(read.block->hashing_blob);
+    candidate.misreport = Misreport(read.claim, candidate);
+    candidate.file_offset = read.file_offset;
+    return std::nullopt;
+  }
+
+  Finding Judge(const SourceBlock& read, const std::optional<Difficulty>& difficulty) {
+    const monero::Block& block = *read.block;
+    // Either the block or the source's record of it was changed. The next block knows which.
+    if (read.claim.id.value_or(block.id) != block.id) {
+      const auto next = Neighbour(height() + 1);
+      if (next && next->block.ok() && next->block->previous_id == read.claim.id) {
+        return BadBlock{height(), read.claim.id, {"wrong_id", "its content has the id " + FormatId(block.id)}};
+      }
+    }
+    if (auto fault = chain_.Check(block, now_)) return BadBlock{height(), block.id, *std::move(fault)};
+    if (difficulty) return std::nullopt;
+    if (takes_reported_) return Unchecked(height(), "the source has no sound difficulty for it");
+    return BadBlock{height(), block.id, {"low_difficulty", "the rule asks for a difficulty of more than 128 bits"}};
+  }
+
+  // Asked where the source's difficulty is not the rule's. An unknown network may have any rule. Regtest has only
+  // Monero's or a fixed difficulty, which the source then gives for the next block too, as a damaged record would not.
+  bool LeavesTheRule(const Difficulty& claimed) {
+    if (rules_.network == nullptr) return true;
+    auto neighbour = Neighbour(height() + 1);
+    if (!neighbour && height() == 1) return true;
+    if (!neighbour) neighbour = Neighbour(height() - 1);
+    return neighbour && neighbour->claim.difficulty == claimed;
+  }
+
+  std::optional<SourceBlock> Neighbour(uint64_t wanted) {
+    if (wanted >= batch_first_ && wanted - batch_first_ < batch_.size()) return batch_[wanted - batch_first_];
+    auto read = source_.ReadOne(wanted);
+    return read.ok() ? std::optional(*std::move(read)) : std::nullopt;
+  }
+
+  Source& source_;
+  const monero::Rules rules_;
+  monero::HeaderChain chain_;
+  const bool may_take_reported_;
+  bool takes_reported_;
+  std::vector<SourceBlock> batch_;
+  uint64_t batch_first_ = 0;
+  uint64_t now_ = 0;
+};
+
+absl::Status UnusableBelowStart(uint64_t height, absl::string_view cause) {
+  return absl::DataLossError(absl::StrCat("the audit rests on block ", height, ", below its start, and ", cause));
+}
+
+absl::Status RequireParsed(uint64_t height, const SourceBlock& read) {
+  if (read.block.ok()) return absl::OkStatus();
+  return UnusableBelowStart(height, absl::StrCat("that is a ", read.block.status().message()));
+}
+
+}  // namespace
+
+Finding RecognizeChain(Source& source, const monero::Network*& network) {
+  if (source.first_height() > 0) return std::nullopt;
+  const auto genesis = source.ReadOne(0);
+  if (!genesis.ok()) return genesis.status();
+  if (!genesis->block.ok()) return Unparsed(0, *genesis);
+  const auto first = source.ReadOne(1);
+  if (!first.ok() && !absl::IsOutOfRange(first.status())) return first.status();
+  if (first.ok() && !first->block.ok()) return Unparsed(1, *first);
+
+  const uint64_t version = first.ok() ? first->block->major_version : network != nullptr ? network->VersionAt(1) : 1;
+  const monero::Network* found = monero::RecognizeNetwork(genesis->block->id, version);
+  if (network == nullptr || network == found) {
+    network = found;
+    return std::nullopt;
+  }
+  const monero::Block& stray = FormatId(genesis->block->id) == network->genesis_id ? *first->block : *genesis->block;
+  return BadBlock{&stray == &*genesis->block ? 0U : 1U,
+                  stray.id,
+                  {"wrong_network",
+                   absl::StrCat("the chain is ", found == nullptr ? "of no known network" : std::string(found->name),
+                                ", not ", std::string(network->name))}};
+}
+
+absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t height,
+                                                  const monero::SeedSchedule& schedule) {
+  monero::ChainTail tail;
+  const uint64_t first = height - std::min(height, monero::kDifficultyDepth);
+  if (const uint64_t lowest = source.first_height(); std::min(first, schedule.SeedHeight(height)) < lowest) {
+    const uint64_t seed = (lowest + schedule.epoch_blocks - 1) / schedule.epoch_blocks * schedule.epoch_blocks;
+    return absl::InvalidArgumentError(
+        absl::StrCat(source.name(), " begins at height ", lowest,
+                     ", and a block's key and difficulty come from earlier ones; give --from ",
+                     std::max(lowest + monero::kDifficultyDepth, seed + schedule.lag + 1), " or higher"));
+  }
+  for (uint64_t next = first; next < height;) {
+    const auto batch = source.Read(next, height - next, Claims::kAll);
+    if (!batch.ok()) return batch.status();
+    for (const SourceBlock& read : *batch) {
+      if (absl::Status status = RequireParsed(next, read); !status.ok()) return status;
+      const auto cumulative = next == 0 ? Difficulty{{1, 0}} : read.claim.cumulative_difficulty;
+      if (cumulative <= tail.cumulative_difficulty()) {
+        return UnusableBelowStart(next, "the source has no sound cumulative difficulty for it; leave out --from");
+      }
+      tail.Push({next++, read.block->id, read.block->major_version, read.block->timestamp, *cumulative}, schedule,
+                monero::kDifficultyDepth);
+    }
+  }
+  for (uint64_t seed = schedule.SeedHeight(height); seed < first; seed += schedule.epoch_blocks) {
+    const auto read = source.ReadOne(seed);
+    if (absl::Status status = read.ok() ? RequireParsed(seed, *read) : read.status(); !status.ok()) return status;
+    tail.seeds[seed] = read->block->id;
+  }
+  return tail;
+}
+
+Finding ReadChain(Source& source, const Ledger& ledger, bool may_take_reported, uint64_t last,
+                  const std::function<bool(Candidate)>& take) {
+  return ChainReader(source, ledger, may_take_reported).Run(last, take);
+}
+
+}  // namespace rxhash::audit

@@ -1,0 +1,16 @@
+// The blocks in monerod's database, whether it is pruned or not and whether the node is running or not.
+#pragma once
+
+#include <filesystem>
+
+#include "client/audit/source.h"
+#include "engine/monero/network.h"
+
+namespace rxhash::audit {
+
+// `folder` is what monerod's --data-dir was, or any path below it down to data.mdb. One folder can hold the databases
+// of several networks. `network`, which may be null, picks one. Without it mainnet's comes first, as for monerod.
+absl::StatusOr<std::unique_ptr<Source>> OpenDataFolder(const std::filesystem::path& folder,
+                                                       const monero::Network* network);
+
+}  // namespace rxhash::audit

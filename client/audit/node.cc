@@ -1,0 +1,164 @@
+#include "client/audit/node.h"
+
+#include "absl/strings/str_format.h"
+#include "client/audit/node_replies.h"
+#include "client/audit/portable_storage.h"
+#include "client/lanes.h"
+
+namespace rxhash::audit {
+namespace {
+
+// There are two ways to read blocks. The bulk call is far quicker, but an older node answers it with a thousand blocks
+// however few are wanted, and bans a caller whose fourth call starts past the tip. So a few blocks, as at the tip or at
+// a key, are asked for singly.
+constexpr uint64_t kFewBlocks = 4;
+constexpr uint64_t kSingleBlocksPerPiece = 100;
+
+using Blocks = absl::StatusOr<std::vector<SourceBlock>>;
+
+class Node final : public Source {
+ public:
+  Node(std::unique_ptr<NodeConnection> connection, size_t connection_count, Notify notify)
+      : connection_(std::move(connection)), connection_count_(connection_count), notify_(std::move(notify)) {}
+
+  std::string name() const override { return "node " + connection_->url(); }
+
+  absl::StatusOr<uint64_t> TipHeight() override { return Ask("get_block_count", "{}", ParseTipHeight); }
+
+  // Reads a piece on each connection, and gives what came before the first failure.
+  Blocks Read(uint64_t first, uint64_t max_count, Claims claims) override {
+    const auto tip = TipHeight();
+    if (!tip.ok()) return tip.status();
+    if (first > *tip) return absl::OutOfRangeError(absl::StrCat(name(), ": its last block is ", *tip));
+    if (first == 0) return ReadSingly(0, 1);  // The bulk call cannot start there.
+    const uint64_t piece_size = bulk_works_ ? kMaxBlocksPerCall : kSingleBlocksPerPiece;
+    const uint64_t end = first + std::min({max_count, *tip + 1 - first, piece_size * connection_count_});
+
+    std::vector<SourceBlock> blocks;
+    absl::Status status;
+    uint64_t next = first;
+    client::RunInLanes(connection_count_, [&]() -> client::Task {
+      if (next >= end) return nullptr;
+      const uint64_t start = std::exchange(next, next + piece_size);
+      return [&, start]() -> client::Delivery {
+        return [&, piece = ReadPiece(start, std::min(piece_size, end - start), claims)]() mutable {
+          status.Update(piece.status());
+          if (status.ok()) std::ranges::move(*piece, std::back_inserter(blocks));
+        };
+      };
+    });
+    // What failed after the node's patience ran out would only fail again.
+    if (blocks.empty() || !(status.ok() || absl::IsOutOfRange(status))) return status;
+    return blocks;
+  }
+
+ private:
+  template <typename Parse>
+  std::invoke_result_t<Parse, std::string_view> Ask(const std::string& method, const std::string& parameters,
+                                                    const Parse& parse) {
+    std::invoke_result_t<Parse, std::string_view> result;
+    const absl::Status status = connection_->CallJson(
+        method, parameters, [&](std::string_view reply) { return (result = parse(reply)).status(); });
+    if (!status.ok()) return status;
+    return result;
+  }
+
+  Blocks ReadPiece(uint64_t first, uint64_t count, Claims claims) {
+    // Blocks and claims come from different calls. If their ids differ, a reorganization may have come between.
+    constexpr int kAttempts = 3;
+    const auto differs = [](const SourceBlock& read) {
+      return read.block.ok() && read.claim.id && read.claim.id != read.block->id;
+    };
+    for (int attempt = 1; count > kFewBlocks && bulk_works_; ++attempt) {
+      Blocks blocks = ReadInBulk(first, count);
+      if (absl::IsNotFound(blocks.status())) {
+        if (bulk_works_.exchange(false)) {
+          notify_(absl::StrCat(blocks.status().message(), "; reading one block a call, which is far slower"));
+        }
+        break;
+      }
+      if (!blocks.ok()) return blocks;
+      if (absl::Status status = AddClaims(first, *blocks, claims); !status.ok()) return status;
+      if (attempt == kAttempts || std::ranges::none_of(*blocks, differs)) return blocks;
+    }
+    return ReadSingly(first, count);
+  }
+
+  // Fails with NotFound if the call is not offered or is refused. A refusal counts towards the ban, so it is the last.
+  Blocks ReadInBulk(uint64_t first, uint64_t count) {
+    std::vector<SourceBlock> blocks;
+    const auto read = [&](std::string_view bytes) {
+      const auto reply = ParseBlocksReply(AsBytes(bytes), count - blocks.size());
+      if (!reply.ok())
+        return absl::UnavailableError(absl::StrCat("its answer is not monerod's: ", reply.status().message()));
+      if (reply->status == "BUSY") return absl::UnavailableError("its status is BUSY");
+      if (reply->status != "OK") return absl::NotFoundError("it refused");
+      if (reply->blobs.empty()) return absl::OutOfRangeError("its tip has fallen");
+      if (reply->start_height != first + blocks.size()) return absl::UnknownError("it gave blocks of other heights");
+      for (const ByteSpan blob : reply->blobs) blocks.push_back({monero::ParseBlock(blob)});
+      return absl::OkStatus();
+    };
+    // A reply ends early if its blocks have many transactions.
+    while (blocks.size() < count) {
+      const std::string request = BlocksRequest(first + blocks.size(), count - blocks.size());
+      if (absl::Status status = connection_->CallBinary("/get_blocks.bin", request, read); !status.ok()) return status;
+    }
+    return blocks;
+  }
+
+  // By id, so that each is the claim's block even if the chain has been reorganized since.
+  Blocks ReadSingly(uint64_t first, uint64_t count) {
+    std::vector<SourceBlock> blocks(count);
+    if (absl::Status status = AskForClaims(first, blocks); !status.ok()) return status;
+    for (SourceBlock& read : blocks) {
+      const auto blob =
+          Ask("get_block", absl::StrFormat(R"({"hash":"%s"})", monero::FormatId(*read.claim.id)), ParseBlob);
+      if (!blob.ok()) return blob.status();
+      read.block = monero::ParseBlock(AsBytes(*blob));
+    }
+    return blocks;
+  }
+
+  // A header costs the node twenty times as much as its block. An id and a cumulative difficulty speak for all that
+  // came before them, so those at the two ends say enough.
+  absl::Status AddClaims(uint64_t first, std::span<SourceBlock> blocks, Claims claims) {
+    if (claims == Claims::kAll) return AskForClaims(first, blocks);
+    const absl::Status status = AskForClaims(first, blocks.first(1));
+    return status.ok() ? AskForClaims(first + blocks.size() - 1, blocks.last(1)) : status;
+  }
+
+  absl::Status AskForClaims(uint64_t first, std::span<SourceBlock> blocks) {
+    while (!blocks.empty()) {
+      const uint64_t count = std::min<uint64_t>(blocks.size(), header_limit_);
+      const auto claims = Ask("get_block_headers_range",
+                              absl::StrFormat(R"({"start_height":%d,"end_height":%d})", first, first + count - 1),
+                              [&](std::string_view reply) { return ParseClaims(reply, first, count); });
+      if (absl::IsResourceExhausted(claims.status()) && count > 1) {
+        header_limit_ = count / 2;
+        continue;
+      }
+      if (!claims.ok()) return claims.status();
+      for (size_t i = 0; i < count; ++i) blocks[i].claim = (*claims)[i];
+      blocks = blocks.subspan(count);
+      first += count;
+    }
+    return absl::OkStatus();
+  }
+
+  const std::unique_ptr<NodeConnection> connection_;
+  const size_t connection_count_;
+  const Notify notify_;
+  std::atomic<bool> bulk_works_ = true;
+  std::atomic<uint64_t> header_limit_ = kMaxBlocksPerCall;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Source>> OpenNode(const NodeOptions& options, client::CallGroup& calls,
+                                                 const Notify& notify) {
+  auto connection = NodeConnection::Open(options, calls, notify);
+  if (!connection.ok()) return connection.status();
+  return std::make_unique<Node>(*std::move(connection), options.connection_count, notify);
+}
+
+}  // namespace rxhash::audit

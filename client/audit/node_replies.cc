@@ -1,0 +1,84 @@
+#include "client/audit/node_replies.h"
+
+#include "client/audit/bounded_json.h"
+
+namespace rxhash::audit {
+namespace {
+
+// monerod's codes, from core_rpc_server_error_codes.h.
+constexpr int kTooBigHeight = -2;
+constexpr int kNodeInternalError = -5;
+constexpr int kCoreBusy = -9;
+constexpr int kRestricted = -19;
+
+constexpr size_t kQuotedBytes = 200;
+
+absl::Status RpcFault(const Json& reply) {
+  if (reply.contains("error")) {
+    const int64_t code = reply.at("error").at("code").get_ref<const int64_t&>();
+    const std::string message = reply.at("error").value("message", "").substr(0, kQuotedBytes);
+    if (code == kTooBigHeight) return absl::OutOfRangeError(message);
+    if (code == kRestricted) return absl::ResourceExhaustedError(message);
+    return code == kCoreBusy || code == kNodeInternalError ? absl::UnavailableError(message)
+                                                           : absl::UnknownError(message);
+  }
+  const std::string status = reply.at("result").value("status", "OK").substr(0, kQuotedBytes);
+  if (status == "OK") return absl::OkStatus();
+  return {status == "BUSY" ? absl::StatusCode::kUnavailable : absl::StatusCode::kUnknown, "its status is " + status};
+}
+
+// `read` takes the call's result, and may throw where a field is missing or malformed.
+template <typename Read>
+absl::StatusOr<std::invoke_result_t<Read, const Json&>> ReadResult(std::string_view text, const Read& read) {
+  try {
+    const Json reply = ParseBoundedJson(text);
+    if (absl::Status fault = RpcFault(reply); !fault.ok()) return fault;
+    return read(reply.at("result"));
+  } catch (const std::exception& error) {
+    return absl::UnavailableError("its answer is not monerod's: " + std::string(error.what()).substr(0, kQuotedBytes));
+  }
+}
+
+// Nodes before 0.14.1 have only the 64-bit field.
+std::optional<monero::Difficulty> WideField(const Json& header, const std::string& name) {
+  if (header.contains("wide_" + name)) return DifficultyIn(header.at("wide_" + name));
+  if (header.contains(name)) return DifficultyIn(std::to_string(WholeNumberIn(header.at(name))));
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::StatusOr<uint64_t> ParseTipHeight(std::string_view reply) {
+  return ReadResult(reply, [](const Json& result) {
+    const uint64_t count = WholeNumberIn(result.at("count"));
+    if (count == 0 || count >> 62 != 0) throw std::range_error("its block count is impossible");
+    return count - 1;
+  });
+}
+
+absl::StatusOr<std::vector<Claim>> ParseClaims(std::string_view reply, uint64_t first, uint64_t count) {
+  return ReadResult(reply, [&](const Json& result) {
+    std::vector<Claim> claims;
+    while (claims.size() < count) {
+      const Json& header = result.at("headers").at(claims.size());
+      if (WholeNumberIn(header.at("height")) != first + claims.size()) throw std::range_error("a header is misplaced");
+      claims.push_back({.id = IdIn(header.at("hash")),
+                        .major_version = WholeNumberIn(header.at("major_version")),
+                        .difficulty = WideField(header, "difficulty"),
+                        .cumulative_difficulty = WideField(header, "cumulative_difficulty")});
+      if (header.contains("timestamp")) claims.back().timestamp = WholeNumberIn(header.at("timestamp"));
+    }
+    return claims;
+  });
+}
+
+absl::StatusOr<std::string> ParseBlob(std::string_view reply) {
+  return ReadResult(reply, [](const Json& result) {
+    const auto& hex = result.at("blob").get_ref<const std::string&>();
+    if (hex.size() % 2 != 0 || !std::ranges::all_of(hex, absl::ascii_isxdigit))
+      throw std::range_error("a blob is not hex");
+    return absl::HexStringToBytes(hex);
+  });
+}
+
+}  // namespace rxhash::audit

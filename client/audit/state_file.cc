@@ -1,0 +1,145 @@
+#include "client/audit/state_file.h"
+
+#include <unistd.h>
+
+#include <fstream>
+
+#include "client/audit/bounded_json.h"
+#include "engine/crypto/blake2b.h"
+
+namespace rxhash::audit {
+namespace {
+
+constexpr char kStateFormat[] = "rxhash audit state";
+constexpr uint64_t kStateVersion = 1;
+constexpr size_t kMaxStateBytes = size_t{8} << 20;  // A state takes about 200 KiB.
+
+std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+// Against damage, and no defence against someone who can write the file.
+std::string ChecksumOf(const Json& audit) {
+  crypto::Blake2b digest(sizeof(Hash256));
+  digest.Update(AsBytes(Dump(audit)));
+  return monero::FormatId(digest.Finish<sizeof(Hash256)>());
+}
+
+Json JsonOf(const Ledger& ledger) {
+  const monero::Rules& rules = ledger.rules;
+  Json json = {{"network", rules.network == nullptr ? "" : rules.network->name},
+               {"epoch_blocks", rules.schedule.epoch_blocks},
+               {"epoch_lag", rules.schedule.lag},
+               {"from", ledger.from},
+               {"next_height", ledger.tail.next_height()},
+               {"proof_count", ledger.proof_count},
+               {"proven_work", monero::FormatDifficulty(ledger.proven_work)},
+               {"misreport_count", ledger.misreport_count},
+               {"first_misreport", ledger.first_misreport},
+               {"devices", ledger.devices},
+               {"seconds", ledger.seconds},
+               {"headers", Json::array()},
+               {"seeds", Json::array()}};
+  if (rules.fixed_difficulty) json["fixed_difficulty"] = monero::FormatDifficulty(*rules.fixed_difficulty);
+  if (ledger.reported_from) json["reported_from"] = *ledger.reported_from;
+  for (const monero::Header& header : ledger.tail.headers) {
+    json["headers"].push_back({monero::FormatId(header.id), header.major_version, header.timestamp,
+                               monero::FormatDifficulty(header.cumulative_difficulty)});
+  }
+  for (const auto& [height, id] : ledger.tail.seeds) json["seeds"].push_back({height, monero::FormatId(id)});
+  return json;
+}
+
+monero::ChainTail TailIn(const Json& json) {
+  monero::ChainTail tail;
+  const uint64_t next_height = WholeNumberIn(json.at("next_height"));
+  const Json& headers = json.at("headers");
+  if (headers.size() > next_height || next_height >> 62 != 0) throw std::range_error("its height is impossible");
+  for (const Json& header : headers) {
+    tail.headers.push_back({next_height - headers.size() + tail.headers.size(), IdIn(header.at(0)),
+                            WholeNumberIn(header.at(1)), WholeNumberIn(header.at(2)), DifficultyIn(header.at(3))});
+  }
+  for (const Json& seed : json.at("seeds")) tail.seeds[WholeNumberIn(seed.at(0))] = IdIn(seed.at(1));
+  return tail;
+}
+
+Ledger LedgerIn(const Json& json) {
+  Ledger ledger{.rules = {.network = monero::FindNetwork(json.at("network").get<std::string>()),
+                          .schedule = {WholeNumberIn(json.at("epoch_blocks")), WholeNumberIn(json.at("epoch_lag"))}},
+                .from = WholeNumberIn(json.at("from")),
+                .tail = TailIn(json),
+                .proof_count = WholeNumberIn(json.at("proof_count")),
+                .misreport_count = WholeNumberIn(json.at("misreport_count")),
+                .first_misreport = json.at("first_misreport"),
+                .devices = json.at("devices"),
+                .seconds = json.at("seconds")};
+  if (ledger.proof_count > 0) ledger.proven_work = DifficultyIn(json.at("proven_work"));
+  if (json.contains("fixed_difficulty")) ledger.rules.fixed_difficulty = DifficultyIn(json.at("fixed_difficulty"));
+  if (json.contains("reported_from")) ledger.reported_from = WholeNumberIn(json.at("reported_from"));
+  const uint64_t next_height = ledger.tail.next_height();
+  if (ledger.rules.schedule.epoch_blocks == 0 || ledger.from > next_height ||
+      !ledger.tail.Supports(next_height, ledger.rules.schedule)) {
+    throw std::range_error("it lacks blocks that the rules need");
+  }
+  return ledger;
+}
+
+absl::Status StateError(const std::filesystem::path& file, absl::string_view cause) {
+  return absl::DataLossError(absl::StrCat("state file ", file.string(), ": ", cause));
+}
+
+}  // namespace
+
+std::string FormatState(const Ledger& ledger) {
+  const Json audit = JsonOf(ledger);
+  return Dump({{"format", kStateFormat},
+               {"version", kStateVersion},
+               {"checksum", ChecksumOf(audit)},
+               {"audit", audit}}) +
+         "\n";
+}
+
+absl::StatusOr<Ledger> ParseState(std::string_view text) {
+  try {
+    const Json json = ParseBoundedJson(text);
+    if (json.at("format") != kStateFormat) throw std::range_error("it has another format");
+    if (const uint64_t version = WholeNumberIn(json.at("version")); version != kStateVersion) {
+      return absl::UnimplementedError(
+          absl::StrCat("it has version ", version, ", and this release reads version ", kStateVersion));
+    }
+    Ledger ledger = LedgerIn(json.at("audit"));
+    if (json.at("checksum") != ChecksumOf(json.at("audit"))) throw std::range_error("its checksum is wrong");
+    return ledger;
+  } catch (const std::exception& error) {
+    return absl::DataLossError("it is damaged or is not an audit's state: " + std::string(error.what()).substr(0, 200));
+  }
+}
+
+absl::StatusOr<std::optional<Ledger>> LoadState(const std::filesystem::path& file) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(file, error);
+  if (error == std::errc::no_such_file_or_directory || size == 0) return std::nullopt;
+  if (error) return StateError(file, error.message());
+  if (size > kMaxStateBytes) return StateError(file, "it is too large to be an audit's state");
+  std::string text(size, '\0');
+  if (!std::ifstream(file, std::ios::binary).read(text.data(), static_cast<std::streamsize>(size))) {
+    return StateError(file, std::strerror(errno));
+  }
+  auto ledger = ParseState(text);
+  if (!ledger.ok()) return StateError(file, ledger.status().message());
+  return *std::move(ledger);
+}
+
+absl::Status SaveState(const std::filesystem::path& file, const Ledger& ledger) {
+  const std::string text = FormatState(ledger);
+  const std::string draft = file.string() + ".new";
+  const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(draft.c_str(), "we"), std::fclose);
+  if (stream && std::fwrite(text.data(), 1, text.size(), stream.get()) == text.size() &&
+      std::fflush(stream.get()) == 0 && fsync(fileno(stream.get())) == 0 &&
+      std::rename(draft.c_str(), file.c_str()) == 0) {
+    return absl::OkStatus();
+  }
+  absl::Status failure = StateError(file, absl::StrCat("cannot write it: ", std::strerror(errno)));
+  if (stream) std::remove(draft.c_str());
+  return failure;
+}
+
+}  // namespace rxhash::audit

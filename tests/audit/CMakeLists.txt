@@ -1,0 +1,5 @@
+rxhash_library(rxhash_synthetic_chain SOURCES synthetic_chain.cc LIBRARIES rxhash_monero PkgConfig::LMDB)
+rxhash_test(audit_test SOURCES parsers_test.cc sources_test.cc LIBRARIES rxhash_audit rxhash_synthetic_chain)
+rxhash_program(chain_bench COMPONENT tests SOURCES chain_bench.cc
+  LIBRARIES rxhash_audit rxhash_synthetic_chain rxhash_reference_library)
+rxhash_client_test(long_chain_test)

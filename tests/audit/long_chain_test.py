@@ -1,0 +1,232 @@
+"""verify-chain on generated chains of several keys: its report, its state file, signals, and several servers."""
+
+import json
+import os
+import pty
+import resource
+import signal
+import subprocess
+import threading
+import unittest
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import grpc
+from client_support import ENVIRONMENT, Run, command_line, rxhash
+from deploy_support import BIN, run, scratch_folder
+from rxhash.v1 import rxhash_pb2 as api
+from stand_in_server import StandInServer, refuse
+
+TIP = 2500
+EPOCH = 256
+EPOCHS = (f"--epoch-blocks={EPOCH}", "--epoch-lag=8")
+
+
+def lasting(report: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in report.items() if name not in ("seconds", "time")}
+
+
+def proof_count(server: StandInServer) -> int:
+    return sum(len(request.items) for request in server.requests)
+
+
+def keys_of(server: StandInServer) -> set[bytes]:
+    return {item.key for request in server.requests for item in request.items}
+
+
+class LongChainTest(unittest.TestCase):
+    def setUp(self) -> None:
+        self.folder = scratch_folder(self)
+        self.state = self.folder / "state.json"
+        self.server = self.enterContext(StandInServer(full_batch_size=64))
+        self.address = self.server.address
+        self.made = self.make(TIP)
+
+    def make(self, tip: int, *flags: str) -> dict[str, str]:
+        """The stand-in server calls every proof valid, so the difficulty may rise."""
+        places = (f"--data_dir={self.folder}", f"--export={self.folder}/raw")
+        output = run(BIN / "chain_bench", "make", *places, f"--blocks={tip}", "--seconds_per_block=90", *flags)
+        return dict(line.split() for line in output.splitlines())
+
+    def arguments(self, *flags: object) -> tuple[object, ...]:
+        return ("verify-chain", "--data-dir", self.folder, *EPOCHS, *flags)
+
+    def audit(self, *flags: object, status: int = 0) -> Run:
+        return rxhash(self.address, *self.arguments("--json", *flags), status=status)
+
+    def start(self, *flags: object, **settings: Any) -> "subprocess.Popen[str]":
+        command = command_line(self.address, *self.arguments(*flags))
+        settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | settings
+        process = self.enterContext(subprocess.Popen(command, env=ENVIRONMENT, text=True, **settings))
+        self.addCleanup(process.kill)
+        return process
+
+    def hold_server_after(self, count: int) -> Callable[[], None]:
+        """Gives the function that lets it go on."""
+        released = threading.Event()
+        self.addCleanup(released.set)
+
+        def hold(request: object, context: object) -> None:
+            if proof_count(self.server) >= count:
+                released.wait()
+
+        self.server.before_batch = hold
+        return released.set
+
+    def test_the_report_has_what_one_would_file(self) -> None:
+        (report,) = self.audit("--expect-id", self.made["last_block_id"].upper()).objects
+        work = int(self.made["cumulative_difficulty"])
+        self.assertGreater(work, 2 * TIP)
+        expected = self.made | {"result": "checked", "from": 1, "to": TIP, "valid_proofs": TIP, "before_randomx": 0}
+        expected |= {"network": "regtest", "difficulties": "recomputed", "proven_work": str(work - 1), "trusted": []}
+        self.assertEqual(report, report | expected)
+        self.assertLessEqual({"source", "version", "devices", "seconds", "time"}, report.keys())
+
+        *details, summary = rxhash(self.address, *self.arguments("--from=2000")).stdout.splitlines()
+        self.assertRegex(
+            summary, rf"^checked heights 2000 to {TIP} in .* s: 501 valid; last id {report['last_block_id']}$"
+        )
+        self.assertRegex(
+            "\n".join(details), rf"(?s)network +regtest.*total work +{work}\n.*trusted .*below height 2000"
+        )
+
+    def test_another_network_or_last_id_fails(self) -> None:
+        for network, height in (("mainnet", 1), ("testnet", 0), ("stagenet", 0)):
+            (bad,) = self.audit("--network", network, status=1).objects
+            self.assertEqual((bad["reason"], bad["height"]), ("wrong_network", height))
+        bad = self.audit("--from=2400", "--to=2499", "--expect-id", self.made["last_block_id"], status=1).objects[-1]
+        self.assertEqual((bad["reason"], bad["height"]), ("unexpected_id", 2499))
+
+    def test_a_failure_is_the_last_line_and_has_the_last_good_height(self) -> None:
+        bad_input = bytes.fromhex(self.audit("--from=700", "--to=700", "--print-blocks").objects[0]["block_id"])
+        error = api.Error(reason=api.ERROR_REASON_KEY_DOES_NOT_FIT, message="no room")
+        self.server.item_error = lambda item: error if bad_input in item.input else None
+        checked, failed = self.audit(status=2).objects
+        self.assertEqual((checked["to"], failed["result"], failed["last_good_height"]), (700, "failed", 700))
+        self.assertIn("block 701 could not be checked: no room", failed["cause"])
+        for flags in (("--from=9", "--to=8"), ("--to=9999",), ("--expect-id=abcd",), ("--fixed-difficulty=0",)):
+            self.assertEqual([line["result"] for line in self.audit(*flags, status=2).objects], ["failed"])
+
+    def test_a_cut_export_is_checked_up_to_the_cut(self) -> None:
+        file = self.folder / "raw"
+        os.truncate(file, file.stat().st_size - 1)
+        failed = rxhash(self.address, "verify-chain", "--export", file, *EPOCHS, "--json", status=2).objects[-1]
+        self.assertEqual(failed["last_good_height"], TIP - 1)
+        self.assertRegex(failed["cause"], rf"at offset \d+, the record of block {TIP}")
+
+    def test_a_run_resumes_after_any_signal_with_the_same_report(self) -> None:
+        (whole,) = self.audit().objects
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+            self.state.unlink(missing_ok=True)
+            self.audit("--to=300", "--state", self.state)
+            self.server.requests.clear()
+            release = self.hold_server_after(500)
+            process = self.start("--json", "--print-blocks", "--state", self.state, "--window=32")
+            assert process.stdout
+            while json.loads(process.stdout.readline())["height"] < 600:
+                pass
+            process.send_signal(number)
+            last = process.stdout.read().splitlines()[-1:]
+            self.assertEqual(process.wait(), -number)
+            release()
+            resumed = self.audit("--state", self.state, "--print-blocks").objects
+            self.assertEqual(lasting(resumed[-1]), lasting(whole))
+            self.assertGreater(resumed[0]["height"], 300)
+            if number != signal.SIGKILL:
+                ending = json.loads(last[0])
+                self.assertEqual((ending["result"], ending["cause"]), ("interrupted", f"stopped by {number.name}"))
+                self.assertEqual(resumed[0]["height"], ending["last_good_height"] + 1)
+
+    def test_the_next_day_checks_only_what_is_new_or_was_replaced(self) -> None:
+        first = self.audit("--state", self.state).objects
+        self.server.requests.clear()
+        self.assertEqual(list(map(lasting, self.audit("--state", self.state).objects)), list(map(lasting, first)))
+        self.make(TIP + 100, f"--fork_height={TIP - 999}")
+        resumed = self.audit("--state", self.state)
+        self.assertIn(f"checking again from height {TIP - 999}", resumed.stderr)
+        self.assertEqual(proof_count(self.server), 1100)
+        self.assertEqual(lasting(resumed.objects[0]), lasting(self.audit().objects[0]))
+
+        self.make(TIP + 100, "--fork_height=1000")
+        self.assertIn("forks too far back", self.audit("--state", self.state, status=2).stderr)
+
+    def test_a_state_of_another_audit_or_another_file_is_refused_and_kept(self) -> None:
+        self.audit("--from=2000", "--state", self.state)
+        good = self.state.read_text()
+        cases = (
+            (good, (), "made with --from 2000"),
+            (good, ("--from=2000", "--to=2100"), "above --to"),
+            (good, ("--from=2000", "--fixed-difficulty=1"), "another --fixed-difficulty"),
+            (good.replace('"proof_count":501', '"proof_count":502'), ("--from=2000",), "checksum"),
+            ("a shopping list\n", (), "is not an audit's state"),
+        )
+        for text, flags, cause in cases:
+            self.state.write_text(text)
+            self.assertIn(cause, self.audit("--state", self.state, *flags, status=2).stderr)
+            self.assertEqual(self.state.read_text(), text)
+
+    def test_a_full_disk_ends_the_run_at_once_and_loses_nothing(self) -> None:
+        self.audit("--to=100", "--state", self.state)
+        self.server.requests.clear()
+        with Path("/dev/full").open("w") as full:
+            process = self.start("--print-blocks", "--state", self.state, "--window=32", stdout=full)
+            self.assertIn("the last good height is 100", process.communicate()[1])
+        self.assertEqual(process.returncode, 2)
+
+        def limit_file_size() -> None:
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+        process = self.start("--state", self.state, preexec_fn=limit_file_size)
+        self.assertIn("cannot write it", process.communicate()[1])
+        self.assertEqual(process.returncode, 2)
+        self.assertLess(proof_count(self.server), 500)
+        resumed = self.audit("--state", self.state, "--print-blocks").objects
+        self.assertEqual((resumed[0]["height"], resumed[-1]["valid_proofs"]), (101, TIP))
+
+    def test_a_terminal_shows_the_height_and_the_time_left(self) -> None:
+        screen, terminal = pty.openpty()
+        self.addCleanup(os.close, screen)
+        self.addCleanup(os.close, terminal)
+        self.assertEqual(self.start("--to=50", stderr=terminal).wait(), 0)
+        self.assertRegex(os.read(screen, 4096).decode(), r"height 1 of 50, .* left")
+
+    def test_each_key_goes_to_one_server_and_all_work_at_once(self) -> None:
+        servers = [self.server, self.enterContext(StandInServer(full_batch_size=64))]
+        self.address = ",".join(server.address for server in servers)
+        called = {server: threading.Event() for server in servers}
+
+        def wait_for_the_other(mine: threading.Event, other: threading.Event) -> Callable[[object, object], None]:
+            def before_batch(request: object, context: object) -> None:
+                mine.set()
+                assert other.wait(120)
+
+            return before_batch
+
+        for server, other in (servers, servers[::-1]):
+            server.before_batch = wait_for_the_other(called[server], called[other])
+        *blocks, _ = self.audit("--print-blocks").objects
+        self.assertEqual([block["height"] for block in blocks], list(range(1, TIP + 1)))
+        first, second = map(keys_of, servers)
+        self.assertTrue(first and second)
+        self.assertEqual((len(first | second), first & second), (TIP // EPOCH + 1, set()))
+
+    def test_the_keys_of_a_lost_server_go_to_the_others(self) -> None:
+        lost = self.enterContext(StandInServer(full_batch_size=64))
+        failed = threading.Event()
+
+        def fail_later(request: object, context: grpc.ServicerContext) -> None:
+            if proof_count(lost) > 100:
+                failed.set()
+                refuse(context, grpc.StatusCode.UNAVAILABLE, "SHUTTING_DOWN")
+
+        def wait_for_that(request: object, context: object) -> None:
+            assert failed.wait(120)
+
+        lost.before_batch = fail_later
+        self.server.before_batch = wait_for_that
+        self.address += f",{lost.address}"
+        result = self.audit("--print-blocks", "--retry-for=0.2")
+        self.assertEqual([block["height"] for block in result.objects[:-1]], list(range(1, TIP + 1)))
+        self.assertIn(f"server {lost.address} gets no more keys", result.stderr)
