@@ -1,7 +1,5 @@
 #include "engine/monero/block.h"
 
-#include <cryptopp/keccak.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -9,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "engine/monero/field_reader.h"
+#include "engine/monero/keccak.h"
 
 namespace rxhash::monero {
 namespace {
@@ -17,14 +16,6 @@ constexpr uint8_t kCoinbaseInputTag = 0xff;
 constexpr uint8_t kKeyOutputTag = 2;
 constexpr uint8_t kTaggedKeyOutputTag = 3;  // The key is followed by a one-byte view tag.
 constexpr size_t kNonceSize = 4;
-
-Hash256 Keccak(std::initializer_list<ByteSpan> parts) {
-  CryptoPP::Keccak_256 keccak;
-  for (const ByteSpan part : parts) keccak.Update(part.data(), part.size());
-  Hash256 digest;
-  keccak.Final(digest.data());
-  return digest;
-}
 
 void SkipOutputs(FieldReader& reader) {
   for (uint64_t left = reader.Varint("the output count"); left > 0 && reader.status().ok(); --left) {
@@ -55,15 +46,15 @@ absl::StatusOr<Hash256> ReadMinerTransaction(FieldReader& reader, Block& block) 
     return absl::UnimplementedError("unsupported block: its miner transaction has RingCT signatures");
   }
   reader.Require(ringct_type == 0, "the miner transaction's RingCT type", "is not 0");
-  return Keccak({prefix_hash, Keccak({BytesOf(ringct_type)}), Hash256{}});
+  static const Hash256 ringct_hash = Keccak({BytesOf(uint8_t{0})});
+  return Keccak({prefix_hash, ringct_hash, Hash256{}});
 }
 
 // The first level pairs only as many of the last leaves as leaves a power of two.
 Hash256 TreeRoot(std::vector<Hash256> nodes) {
   while (nodes.size() > 1) {
     const size_t width = std::bit_floor(nodes.size() - 1);
-    const size_t kept = 2 * width - nodes.size();
-    for (size_t to = kept, from = kept; to < width; ++to, from += 2) nodes[to] = Keccak({nodes[from], nodes[from + 1]});
+    KeccakPairs(std::span(nodes).subspan(2 * width - nodes.size()));
     nodes.resize(width);
   }
   return nodes[0];

@@ -55,7 +55,7 @@ class LongChainTest(unittest.TestCase):
     def audit(self, *flags: object, status: int = 0) -> Run:
         return rxhash(self.address, *self.arguments("--json", *flags), status=status)
 
-    def start(self, *flags: object, **settings: Any) -> "subprocess.Popen[str]":
+    def start(self, *flags: object, **settings: Any) -> "subprocess.Popen[str]":  # noqa: ANN401
         command = command_line(self.address, *self.arguments(*flags))
         settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | settings
         process = self.enterContext(subprocess.Popen(command, env=ENVIRONMENT, text=True, **settings))

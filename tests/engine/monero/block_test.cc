@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "engine/monero/keccak.h"
 #include "engine/monero/seed.h"
 #include "tests/support/vectors.h"
 
@@ -134,6 +135,22 @@ TEST(Block, OnlyRandomXVersionsHaveAnAlgorithm) {
   EXPECT_THAT(AlgorithmForVersion(11).status().ToString(), HasSubstr("before RandomX"));
   for (const uint64_t version : {1, 11, 17}) EXPECT_TRUE(absl::IsUnimplemented(AlgorithmForVersion(version).status()));
   EXPECT_TRUE(absl::IsUnimplemented(ParseBlock(Spliced(0, 1, "11")).status()));
+}
+
+TEST(Block, SignaturesInAnEarlyMinerTransactionAreUnsupportedAndNotMalformed) {
+  Bytes blob = Spliced(RealBlock().size() - 66, 1, "05");
+  blob[0] = 11;
+  EXPECT_TRUE(absl::IsUnimplemented(ParseBlock(blob).status()));
+}
+
+TEST(Keccak, PairsAgreeWithTheLibrary) {
+  std::vector<Hash256> nodes;
+  for (size_t pair_count = 0; pair_count <= 9; ++pair_count) {
+    while (nodes.size() < 2 * pair_count) nodes.push_back(Keccak({BytesOf(nodes.size())}));
+    std::vector<Hash256> hashed = nodes;
+    KeccakPairs(hashed);
+    for (size_t i = 0; i < pair_count; ++i) EXPECT_EQ(hashed[i], Keccak({nodes[2 * i], nodes[2 * i + 1]}));
+  }
 }
 
 TEST(SeedSchedule, FollowsMonero) {

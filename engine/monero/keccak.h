@@ -1,0 +1,17 @@
+// Keccak-256 with its original padding, which gives Monero its ids.
+#pragma once
+
+#include <initializer_list>
+
+#include "engine/crypto/bytes.h"
+
+namespace rxhash::monero {
+
+// Of the parts one after another.
+Hash256 Keccak(std::initializer_list<ByteSpan> parts);
+
+// Replaces nodes[i] with the hash of nodes[2i] and nodes[2i + 1], for each such pair. These hashes are most of the work
+// of reading a chain, so several are computed at once.
+void KeccakPairs(std::span<Hash256> nodes);
+
+}  // namespace rxhash::monero
