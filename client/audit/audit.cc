@@ -76,8 +76,9 @@ class Audit {
     auto source = !options_.data_folder.empty()   ? OpenDataFolder(options_.data_folder, options_.rules.network)
                   : !options_.export_file.empty() ? OpenExport(options_.export_file)
                                                   : OpenNode(options_.node, calls_, notify_);
-    if (source.ok()) source_ = *std::move(source);
-    return source.status();
+    if (!source.ok()) return source.status();
+    source_ = *std::move(source);
+    return absl::OkStatus();
   }
 
   // Makes the ledger, from the state file or from the blocks below the start.
@@ -116,7 +117,7 @@ class Audit {
     const uint64_t needed = options_.follow ? std::max<uint64_t>(options_.from.value_or(0), 1) - 1
                                             : options_.to.value_or(options_.from.value_or(0));
     if (needed <= *tip) return absl::OkStatus();
-    const absl::Status status = source_->ReadOne(needed).status();
+    absl::Status status = source_->ReadOne(needed).status();
     if (!absl::IsOutOfRange(status)) return status;
     return absl::OutOfRangeError(
         absl::StrCat(source_->name(), " has no block ", needed, "; its last is ", source_->TipHeight().value_or(*tip)));

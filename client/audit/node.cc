@@ -57,7 +57,7 @@ class Node final : public Source {
   std::invoke_result_t<Parse, std::string_view> Ask(const std::string& method, const std::string& parameters,
                                                     const Parse& parse) {
     std::invoke_result_t<Parse, std::string_view> result;
-    const absl::Status status = connection_->CallJson(
+    absl::Status status = connection_->CallJson(
         method, parameters, [&](std::string_view reply) { return (result = parse(reply)).status(); });
     if (!status.ok()) return status;
     return result;
@@ -123,7 +123,7 @@ class Node final : public Source {
   // came before them, so those at the two ends say enough.
   absl::Status AddClaims(uint64_t first, std::span<SourceBlock> blocks, Claims claims) {
     if (claims == Claims::kAll) return AskForClaims(first, blocks);
-    const absl::Status status = AskForClaims(first, blocks.first(1));
+    absl::Status status = AskForClaims(first, blocks.first(1));
     return status.ok() ? AskForClaims(first + blocks.size() - 1, blocks.last(1)) : status;
   }
 

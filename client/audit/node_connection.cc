@@ -153,7 +153,7 @@ absl::Status NodeConnection::Call(const Request& request, const Reader& read) {
   const auto patience_ends = client::CallGroup::Clock::now() + options_.retry_for;
   for (client::CallGroup::Backoff backoff(calls_);;) {
     const auto reply = Post(request);
-    const absl::Status status = reply.ok() ? read(*reply) : reply.status();
+    absl::Status status = reply.ok() ? read(*reply) : reply.status();
     if (!calls_.status().ok()) return calls_.status();
     if (status.ok()) {
       failing_ = false;

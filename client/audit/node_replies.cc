@@ -39,7 +39,7 @@ absl::StatusOr<std::invoke_result_t<Read, const Json&>> ReadResult(std::string_v
   }
 }
 
-// Nodes before 0.14.1 have only the 64-bit field.
+// Old nodes have only the 64-bit field.
 std::optional<monero::Difficulty> WideField(const Json& header, const std::string& name) {
   if (header.contains("wide_" + name)) return DifficultyIn(header.at("wide_" + name));
   if (header.contains(name)) return DifficultyIn(std::to_string(WholeNumberIn(header.at(name))));

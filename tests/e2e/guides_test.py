@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from client_support import ENVIRONMENT
 from deploy_support import BIN, ROOT, needs, scratch_folder, serve
-from monero_node import WALLET, monerod
+from monero_node import WALLET, Monerod, monerod
 
 HEIGHT = 3
 
@@ -17,19 +17,18 @@ HEIGHT = 3
 @needs("monerod")
 class GuidesTest(unittest.TestCase):
     server: ClassVar[str]
-    node_url: ClassVar[str]
+    node: ClassVar[Monerod]
 
     @classmethod
     def setUpClass(cls) -> None:
         cls.server = cls.enterClassContext(serve("--self-test=false")).grpc
-        node = cls.enterClassContext(monerod(difficulty=1))
-        node.call("generateblocks", {"wallet_address": WALLET, "amount_of_blocks": HEIGHT})
-        cls.node_url = node.url
+        cls.node = cls.enterClassContext(monerod(difficulty=1))
+        cls.node.call("generateblocks", {"wallet_address": WALLET, "amount_of_blocks": HEIGHT})
 
     def check_guide(self, name: str) -> None:
         guide = (ROOT / "docs" / name).read_text()
-        guide = guide.replace("127.0.0.1:39094", self.server).replace("http://127.0.0.1:18081", self.node_url)
-        guide = re.sub(r"\b3000000\b", str(HEIGHT), guide).replace(" --follow ", f" --follow --to {HEIGHT} ")
+        guide = guide.replace("127.0.0.1:39094", self.server).replace("http://127.0.0.1:18081", self.node.url)
+        guide = re.sub(r"\b3000000\b", str(HEIGHT), guide).replace("~/.bitmonero", str(self.node.folder))
         examples = re.findall(r"^```sh\n(.*?)^```\n(?:```text\n(.*?)^```)?", guide, re.MULTILINE | re.DOTALL)
         self.assertGreater(len(examples), 3)
 
