@@ -1,3 +1,4 @@
 rxhash_library(rxhash_keys
-  SOURCES host_memory.cc key.cc key_store.cc key_table.cc
-  LIBRARIES rxhash_randomx absl::status absl::statusor absl::str_format absl::strings Threads::Threads)
+  SOURCES build.cc host_memory.cc key.cc key_table.cc
+  LIBRARIES rxhash_randomx absl::core_headers absl::status absl::statusor absl::str_format absl::strings
+            Threads::Threads)

@@ -1,4 +1,4 @@
-// What a key is, and what the key store reports about it.
+// What a key is, and what the engine reports about it.
 #pragma once
 
 #include <optional>
@@ -74,7 +74,7 @@ struct BuildEvent {
 
 struct EvictionEvent {
   const KeyId& key;
-  const DeviceInfo* device;  // Null for the host's cache, which is the last of a key to go.
+  const DeviceInfo* device;  // Null for the host's cache.
   Mode mode;
 };
 

@@ -1,159 +1,144 @@
-// The key store's books and its policy: what is held, what is wanted, and what to build or free next.
-// Has no thread, lock or clock of its own.
+// The one record of each key: its copies, their memory, and how it has been used. The table decides nothing; it carries
+// out what the key planner says.
 #pragma once
 
-#include <atomic>
+#include <list>
 #include <map>
-#include <set>
 
-#include "engine/keys/clock.h"
-#include "engine/keys/key.h"
+#include "engine/keys/build.h"
 
 namespace rxhash::keys {
 
-// A device, by its index, and a mode.
-struct Form {
-  size_t device = 0;
-  Mode mode = Mode::kLight;
+// A key counts as recently used for this long. A pool's shares come far more often.
+inline constexpr Duration kRecentTime = std::chrono::seconds(30);
 
-  size_t index() const { return 2 * device + (mode == Mode::kFast ? 1 : 0); }
-  static Form At(size_t index) { return {index / 2, index % 2 == 1 ? Mode::kFast : Mode::kLight}; }
+// A copy's memory. A card's dataset can lie partly on the host.
+struct Size {
+  size_t host = 0;
+  size_t card = 0;
 };
 
-// How much a form is wanted. The last two are required: they keep it from eviction, and evict others to get it.
-enum class Need : uint8_t {
+// What the last plan made of a copy.
+enum class Intent : uint8_t {
   kNone,
-  kOptional,  // Built if the cache is there, in memory that is free or has long been unused.
-  kBulk,
-  kUrgent,
+  kCrowdedOut,  // A dataset that is not wanted because too few would fit.
+  kNoRoom,      // Wanted, but the memory has gone to others.
+  kKept,        // Wanted, and has its memory.
 };
 
-struct Entry;
+// A key on one device in one mode.
+struct Copy {
+  enum class Phase { kAbsent, kBuilding, kReady, kEvicted, kFreeing, kFailed };
 
-// A key's cache, or one of its forms.
-struct Slot {
-  enum class Phase {
-    kAbsent,
-    kBuilding,
-    kReady,
-    kClosing,  // Gives no new lease, and waits for the last to end.
-    kFreeing,
-    kFailed,
-  };
-
-  bool required() const { return want() >= Need::kBulk; }
-  Need want() const { return std::max({need, request, pinned ? Need::kBulk : Need::kNone}); }
-  bool holds_memory() const { return phase != Phase::kAbsent && phase != Phase::kFailed; }
-  bool leaving() const { return phase == Phase::kClosing || phase == Phase::kFreeing || stop; }
-
-  Entry* entry = nullptr;
-  const DeviceInfo* device = nullptr;  // Null for the cache.
-  Form form;
-  KeyCost cost;
+  bool ready() const { return phase == Phase::kReady; }
+  bool held() const { return ready() || (phase == Phase::kBuilding && !build->stop); }
+  bool takes_memory() const { return phase != Phase::kAbsent && phase != Phase::kFailed; }
+  bool pinned(Time now) const { return warming || now < pinned_until; }
 
   Phase phase = Phase::kAbsent;
-  Need need = Need::kNone;     // Of queued work. The cache's is the highest that a form requires.
-  Need request = Need::kNone;  // Of a caller who prepares the key. Ends with the build.
-  bool pinned = false;
-  bool short_of_memory = false;
-  absl::Status error;
-  size_t lease_count = 0;
-  Time since{};  // When it entered its phase or, while absent, its line.
-  Time last_used{};
-
-  std::atomic<bool> stop = false;  // Read by its build.
-  std::atomic<double> progress = 0.0;
+  Size size;
+  Build* build = nullptr;  // While kBuilding.
   std::unique_ptr<DeviceKey> key;
+  bool from_host_cache = true;  // False if it stems from a cache that a card built.
+  size_t user_count = 0;        // Batches and builds. An evicted copy is freed when the last has ended.
+  absl::Status error;           // The cause of kFailed,
+  Time retry_time{};            // and when it ends.
+
+  Time pinned_until{};
+  bool warming = false;    // Pinned until the engine is ready.
+  bool suggested = false;  // A dataset that a caller would like, if there is room to spare.
+
+  Intent intent = Intent::kNone;
+  bool awaited = false;                    // A dataset that work waits for though it could run in light mode.
+  uint64_t light_hash_count = 0;           // For a dataset: the hashes that it would have sped up.
+  std::optional<uint8_t> reported_reason;  // For a dataset: why the observer was last told that it is missing.
 };
 
-struct Entry {
-  // The cache first, then the forms by Form::index.
-  Slot& cache() { return slots.front(); }
-  const Slot& cache() const { return slots.front(); }
-  std::span<Slot> forms() { return std::span(slots).subspan(1); }
-  std::span<const Slot> forms() const { return std::span(slots).subspan(1); }
+struct Key {
+  Copy& operator[](Form form) { return copies[2 * form.device + static_cast<size_t>(form.mode)]; }
+  const Copy& operator[](Form form) const { return copies[2 * form.device + static_cast<size_t>(form.mode)]; }
+
+  bool IsRecent(Time now) const { return !released && now - last_used < kRecentTime; }
+  bool IsLive(Time now) const { return reused && (has_work || IsRecent(now)); }
 
   KeyId id;
-  std::vector<Slot> slots;
-  std::shared_ptr<const randomx::Cache> built_cache;
-  uint64_t order = 0;  // Of its last use or, before any, its arrival. Breaks ties in time.
+  std::vector<Copy> copies;
+  std::shared_ptr<const randomx::Cache> cache;  // While the host's light copy is ready.
+
+  std::string line;  // Whose work asked for it last.
+  Time first_wanted{};
+  Time last_used{};
+  Time last_build{};  // When a build that work waited for last ended.
   uint64_t hash_count = 0;
-  bool released = false;
+  bool has_work = false;  // As of the last plan.
+  bool reused = false;    // Work has come back for it, or a caller has prepared it.
+  bool released = false;  // To be freed as soon as no work needs it.
+
+  // A key that has been built for work keeps the claim that its wait gave it, until its turn ends.
+  Time waiting_since{};
+  Time turn_end{};
 };
 
+// Not thread-safe.
 class KeyTable {
  public:
-  struct Plan {
-    std::vector<Slot*> builds;  // Now kBuilding, with their memory reserved.
-    std::vector<Slot*> frees;   // Now kFreeing.
-    bool waiting = false;       // Whether the passing of time may change the plan.
-  };
+  // One of `devices` is the host's CPU.
+  KeyTable(std::vector<const DeviceInfo*> devices, size_t host_bytes);
 
-  // How long a required build waits for memory before keys that are in use must take turns with it.
-  static constexpr Duration kUrgentPatience = std::chrono::seconds(1);
-  static constexpr Duration kBulkPatience = std::chrono::seconds(20);
+  const std::map<KeyId, Key>& keys() const { return keys_; }
+  std::map<KeyId, Key>& keys() { return keys_; }
+  Key* Find(const KeyId& id);
+  const Key* Find(const KeyId& id) const;
+  Key& FindOrAdd(const KeyId& id, const std::string& line, Time now);
 
-  KeyTable(std::vector<const DeviceInfo*> devices, size_t host_bytes, size_t max_build_count);
+  const std::vector<Form>& forms() const { return forms_; }
+  Form host_cache() const { return {host_, Mode::kLight}; }
+  size_t budget(size_t device) const { return device == host_ ? host_bytes_ : devices_[device]->key_memory_bytes; }
 
-  Entry* Find(const KeyId& id);
-  Entry& FindOrAdd(const KeyId& id, Time now);
-  std::map<KeyId, Entry>& entries() { return entries_; }
+  // The most that a form takes, which it does while it is built from the host's cache, and what it takes otherwise.
+  Size LoadingSize(Form form) const;
+  Size RestingSize(Form form) const;
 
-  // Changes one of a slot's wants, by way of `change`.
-  void Want(Slot& slot, Time now, const std::function<void(Slot&)>& change);
-  void Touch(Slot& slot, Time now);
+  // Fails with ResourceExhausted unless these forms of a key, and its cache, fit beside all else that is pinned.
+  absl::Status CheckFit(const KeyId& id, std::span<const Form> forms, Time now) const;
 
-  // Fails with ResourceExhausted unless the key's cache and `forms` fit beside all that is pinned.
-  absl::Status CheckFit(const KeyId& id, std::span<const Form> forms) const;
+  // A copy stays in memory from Use until EndUse.
+  const DeviceKey* Use(Key& key, Form form, size_t hash_count, Time now);
+  void EndUse(Key& key, Form form);
 
-  // Lets what failed that check be tried again at once.
-  void ForgetMisfits(Time now);
+  // Reserves the memory of absent copies whose sources are ready. The caller runs the build and gives it back.
+  std::shared_ptr<Build> StartBuild(const BuildOrder& order, Time now);
+  void EndBuild(Build& build, Time now);
+  const std::list<std::shared_ptr<Build>>& builds() const { return builds_; }
 
-  Plan MakePlan(Time now);
-  void EndBuild(Slot& slot, const absl::Status& status, Time now);  // A build that was stopped is Cancelled.
-  void EndFree(Slot& slot, Time now);
+  // Lets the host's caches be evicted though builds on this device read them, since it may hang for ever.
+  void LetGoOfCaches(size_t device);
 
-  // Frees a device's keys and builds no more for it.
-  void Retire(size_t device, Time now);
-  bool retired(const Slot& slot) const { return slot.device != nullptr && pools_[1 + slot.form.device].retired; }
+  // Stops a copy's build, or lets nobody new use it. The caller runs the disposals that follow and gives them back.
+  void Evict(Key& key, Form form);
+  std::vector<std::shared_ptr<Disposal>> TakeDisposals() { return std::exchange(disposals_, {}); }
+  void EndDisposal(const Disposal& disposal);
 
-  // The keys whose state has changed since the last call.
-  std::set<KeyId> TakeChanges() { return std::exchange(changes_, {}); }
+  // Lets failed copies be tried again, and forgets keys of which nothing is left.
+  void Sweep(Time now);
 
-  // The host's, then each device's own.
-  std::vector<MemoryUse> Memory() const;
+  // Whether a key is held or wanted, and not just remembered.
+  static bool IsListed(const Key& key);
+  KeyInfo Describe(const KeyId& id, Time now) const;
+  std::vector<KeyInfo> List(Time now) const;
+  MemoryUse MemoryOf(size_t device) const;
 
  private:
-  // The host's memory or one device's.
-  struct Pool {
-    size_t budget = 0;
-    size_t used = 0;
-    Time last_admission{};
-    bool retired = false;
-    // While a plan is made: what will be free once leaving slots have gone, and whether a required build is waiting.
-    size_t spare = 0;
-    bool has_waiter = false;
-  };
+  void DisposeIfUnused(Key& key, Form form);
 
-  static size_t BytesIn(size_t pool, const Slot& slot);
-  void Enter(Slot& slot, Slot::Phase phase, Time now);
-  void Sweep(Entry& entry, Time now, Plan& plan);
-  std::vector<Slot*> Line();
-  bool HasBuilder(const Slot& slot) const;
-  size_t DriverRoom() const;
-  bool FindMemory(Slot& slot, size_t driver_room, Time now);
-  bool Reclaim(size_t pool, const Slot& slot, size_t bytes, Time now);
-  std::vector<Slot*> Victims(size_t pool, const Slot& slot, Time now);
-  void Close(Slot& slot, Time now);
+  const std::vector<const DeviceInfo*> devices_;
+  const size_t host_;
+  const size_t host_bytes_;
+  std::vector<Form> forms_;
 
-  std::vector<const DeviceInfo*> devices_;
-  size_t max_build_count_;
-  std::vector<Pool> pools_;
-  std::map<KeyId, Entry> entries_;
-  std::set<KeyId> changes_;
-  std::set<const Slot*> building_;
-  uint64_t next_order_ = 0;
-  size_t urgent_streak_ = 0;
+  std::map<KeyId, Key> keys_;
+  std::list<std::shared_ptr<Build>> builds_;
+  std::vector<std::shared_ptr<Disposal>> disposals_;
 };
 
 }  // namespace rxhash::keys

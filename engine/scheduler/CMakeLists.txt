@@ -1,4 +1,4 @@
 rxhash_library(rxhash_scheduler
-  SOURCES batcher.cc core.cc core_batches.cc core_keys.cc core_trust.cc device.cc engine.cc job.cc job_state.cc
-          key_planner.cc nonce_stream.cc queue.cc speed.cc
-  LIBRARIES rxhash_keys absl::cord)
+  SOURCES batches.cc card_batcher.cc card_layout.cc device.cc engine.cc host_batcher.cc job.cc jobs.cc key_claims.cc key_keeper.cc
+          key_needs.cc key_planner.cc key_ranking.cc nonce_stream.cc preparations.cc queue.cc runtime.cc scheduler.cc speed.cc trust.cc
+  LIBRARIES rxhash_keys absl::cord absl::function_ref)

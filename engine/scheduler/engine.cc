@@ -4,15 +4,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/keys/host_memory.h"
-#include "engine/scheduler/core.h"
 #include "engine/scheduler/nonce_stream.h"
+#include "engine/scheduler/runtime.h"
 
 namespace rxhash::scheduler {
 namespace {
 
-// A queue's default limit is this long in light mode, and no shorter than a slow machine's clients need.
+// A queue's default limit is this long in light mode. On a slow machine it still holds a pool's burst of shares, or the
+// batches that a client keeps in flight.
 constexpr double kInteractiveQueueSeconds = 2.0;
-constexpr size_t kMinInteractiveQueue = 256;
+constexpr size_t kMinInteractiveQueue = 1024;
 constexpr double kBulkQueueSeconds = 30.0;
 constexpr size_t kMinBulkQueue = 4096;
 
@@ -20,12 +21,13 @@ bool IsCpuBackend(const std::unique_ptr<Backend>& backend) { return backend->inf
 
 absl::Status CheckOptions(const Engine::Parts& parts, const Options& options) {
   const size_t cpu_count = std::ranges::count_if(parts.backends, IsCpuBackend);
-  const bool has_checks = options.recheck_rejected || options.recheck_blocks || options.audit_fraction > 0.0;
-  if (cpu_count > 1) return absl::InvalidArgumentError("there is more than one CPU back end");
-  if (parts.backends.size() == (options.cpu_checks_only ? cpu_count : 0)) {
+  if (cpu_count != 1) return absl::InvalidArgumentError("there must be exactly one CPU back end");
+  if (parts.backends.size() > kMostDevices) {
+    return absl::InvalidArgumentError(absl::StrCat("there are more than ", kMostDevices, " devices"));
+  }
+  if (parts.backends.size() == 1 && options.cpu_checks_only) {
     return absl::InvalidArgumentError("there is no device to serve requests");
   }
-  if (cpu_count == 0 && has_checks) return absl::InvalidArgumentError("rechecks and audits need a CPU back end");
   if (!(options.audit_fraction >= 0.0 && options.audit_fraction <= 1.0)) {
     return absl::InvalidArgumentError("the audit fraction must be from 0 to 1");
   }
@@ -59,53 +61,67 @@ Options WithDefaults(const Engine::Parts& parts, Options options) {
 }  // namespace
 
 void Handle::Cancel() const {
-  if (const std::shared_ptr<Core> core = core_.lock()) core->Cancel(id_);
+  if (const std::shared_ptr<Runtime> runtime = runtime_.lock()) {
+    runtime->Change([this](Scheduler& scheduler, Time now) { scheduler.Cancel(id_, now); });
+  }
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(Parts parts, Options options) {
   if (absl::Status valid = CheckOptions(parts, options); !valid.ok()) return valid;
   options = WithDefaults(parts, std::move(options));
-  std::unique_ptr<Engine> engine(new Engine(std::make_shared<Core>(std::move(parts), std::move(options))));
-  if (absl::Status started = engine->core_->Start(); !started.ok()) return started;
+  std::unique_ptr<Engine> engine(new Engine(std::make_shared<Runtime>(std::move(parts), options)));
+  if (absl::Status started = engine->runtime_->Start(); !started.ok()) return started;
   return engine;
 }
 
-Engine::~Engine() { core_->Shutdown(); }
+Engine::~Engine() { runtime_->Stop(); }
 
 absl::StatusOr<Handle> Engine::Submit(std::span<const Item> items, const JobOptions& options,
                                       std::function<void(JobResult)> done) {
-  const absl::StatusOr<uint64_t> id =
-      core_->Submit(items, options, options.paced ? Terms::kPaced : Terms::kRequest, std::move(done));
+  const Terms terms = options.paced ? Terms::kPaced : Terms::kRequest;
+  const absl::StatusOr<uint64_t> id = runtime_->Submit(items, options, terms, true, std::move(done));
   if (!id.ok()) return id.status();
-  return Handle(core_, *id);
+  return Handle(runtime_, *id);
 }
 
 absl::StatusOr<std::shared_ptr<NonceStream>> Engine::HashNonces(const NonceRange& range, const JobOptions& options) {
-  return StartNonceStream(core_, range, options);
+  return StartNonceStream(runtime_, range, options);
 }
 
 absl::StatusOr<keys::KeyInfo> Engine::PrepareKey(const KeyRequest& request) {
-  if (const absl::StatusOr<uint64_t> id = core_->PrepareKey(request, kNever, nullptr); !id.ok()) return id.status();
-  return core_->store().Describe(request.id);
+  if (const absl::StatusOr<Handle> handle = PrepareKeyAndWait(request, kNever, nullptr); !handle.ok())
+    return handle.status();
+  return runtime_->Ask(
+      [&](const Scheduler& scheduler, Time now) { return scheduler.keys().Describe(request.id, now); });
 }
 
-absl::StatusOr<Handle> Engine::PrepareKeyAndWait(const KeyRequest& request, Time deadline,
-                                                 std::function<void(absl::StatusOr<keys::KeyInfo>)> done) {
-  const absl::StatusOr<uint64_t> id = core_->PrepareKey(request, deadline, std::move(done));
+absl::StatusOr<Handle> Engine::PrepareKeyAndWait(const KeyRequest& request, Time deadline, KeyCallback done) {
+  absl::StatusOr<uint64_t> id;
+  runtime_->Change([&](Scheduler& scheduler, Time now) { id = scheduler.PrepareKey(request, deadline, done, now); });
   if (!id.ok()) return id.status();
-  return Handle(core_, *id);
+  return Handle(runtime_, *id);
 }
 
-bool Engine::ReleaseKey(const keys::KeyId& id) { return core_->ReleaseKey(id); }
+bool Engine::ReleaseKey(const keys::KeyId& id) {
+  bool found = false;
+  runtime_->Change([&](Scheduler& scheduler, Time now) { found = scheduler.ReleaseKey(id, now); });
+  return found;
+}
 
-std::vector<keys::KeyInfo> Engine::ListKeys() const { return core_->store().List(); }
+std::vector<keys::KeyInfo> Engine::ListKeys() const {
+  return runtime_->Ask([](const Scheduler& scheduler, Time now) { return scheduler.keys().List(now); });
+}
 
-Snapshot Engine::GetSnapshot() const { return core_->GetSnapshot(); }
+Snapshot Engine::GetSnapshot() const {
+  return runtime_->Ask([](const Scheduler& scheduler, Time now) { return scheduler.GetSnapshot(now); });
+}
 
-absl::Status Engine::Readiness() const { return core_->Readiness(); }
+absl::Status Engine::Readiness() const {
+  return runtime_->Ask([](const Scheduler& scheduler, Time) { return scheduler.Readiness(); });
+}
 
-absl::Status Engine::WaitUntilReady() const { return core_->WaitUntilReady(); }
+absl::Status Engine::WaitUntilReady() const { return runtime_->WaitUntilReady(); }
 
-bool Engine::Drain(Time deadline) { return core_->Drain(deadline); }
+bool Engine::Drain(Time deadline) { return runtime_->Drain(deadline); }
 
 }  // namespace rxhash::scheduler

@@ -10,20 +10,20 @@
 
 namespace rxhash::scheduler {
 
-class Core;
+class Runtime;
 
 // Names an accepted job or a wait for a key. Dropping it cancels nothing. It may be used after the job has ended, and
 // after the engine has.
 class Handle {
  public:
   Handle() = default;
-  Handle(std::weak_ptr<Core> core, uint64_t id) : core_(std::move(core)), id_(id) {}
+  Handle(std::weak_ptr<Runtime> runtime, uint64_t id) : runtime_(std::move(runtime)), id_(id) {}
 
   // Answers with Cancelled at once, unless it has been answered, and drops the work.
   void Cancel() const;
 
  private:
-  std::weak_ptr<Core> core_;
+  std::weak_ptr<Runtime> runtime_;
   uint64_t id_ = 0;
 };
 
@@ -44,14 +44,15 @@ class NonceStream {
 class Engine {
  public:
   struct Parts {
-    std::vector<std::unique_ptr<Backend>> backends;  // At most one CPU, which GPUs need for rechecks and audits.
+    std::vector<std::unique_ptr<Backend>> backends;  // Exactly one CPU, which GPUs need for caches and checks.
     keys::CacheBuilder build_cache;
     Observer* observer = nullptr;  // May be null. It and the clock must outlive the engine.
     const Clock* clock = &Clock::Steady();
   };
 
   // Creates the workers and returns while the devices are being checked. Jobs may be submitted at once, and wait.
-  // Fails with InvalidArgument for options that cannot work, or with the cause if no device has a worker.
+  // Fails with InvalidArgument for options that cannot work, ResourceExhausted if a thread cannot start, or with the
+  // cause if no device has a worker.
   static absl::StatusOr<std::unique_ptr<Engine>> Start(Parts parts, Options options);
 
   // Answers whatever is left with kShuttingDown, and waits for callbacks, batches and builds to stop.
@@ -79,8 +80,8 @@ class Engine {
   std::vector<keys::KeyInfo> ListKeys() const;
   Snapshot GetSnapshot() const;
 
-  // OK if the engine should be sent work. Otherwise Unavailable with the cause: it is starting or draining, or has no
-  // device left.
+  // OK if the engine should be sent work. Otherwise Unavailable with the cause: it is starting or draining, has no
+  // device in service, or has lost the CPU that rechecks the GPUs' results.
   absl::Status Readiness() const;
 
   // Blocks until the devices are checked and the warm keys built, then gives Readiness().
@@ -91,8 +92,8 @@ class Engine {
   bool Drain(Time deadline);
 
  private:
-  explicit Engine(std::shared_ptr<Core> core) : core_(std::move(core)) {}
-  std::shared_ptr<Core> core_;
+  explicit Engine(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+  std::shared_ptr<Runtime> runtime_;
 };
 
 }  // namespace rxhash::scheduler

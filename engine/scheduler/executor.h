@@ -1,13 +1,12 @@
 // A few threads that run functions in the order in which they were posted.
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <vector>
 
+#include "engine/keys/mutex.h"
 #include "engine/keys/threads.h"
 
 namespace rxhash::scheduler {
@@ -15,10 +14,11 @@ namespace rxhash::scheduler {
 // Thread-safe.
 class Executor {
  public:
-  Executor(const char* name, size_t thread_count) {
+  // Throws std::system_error if a thread cannot start.
+  void Start(const char* name, size_t thread_count, int niceness = 0) {
     for (size_t i = 0; i < thread_count; ++i) {
-      threads_.emplace_back([this, name] {
-        SetUpThread(name);
+      threads_.emplace_back([this, name, niceness] {
+        SetUpThread(name, niceness);
         while (const std::function<void()> work = Next()) work();
       });
     }
@@ -26,7 +26,7 @@ class Executor {
   ~Executor() { Stop(); }
 
   void Post(std::function<void()> work) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     queue_.push_back(std::move(work));
     wake_.notify_one();
   }
@@ -34,7 +34,7 @@ class Executor {
   // Runs all that has been posted, and what that posts, and ends the threads. Not from one of them.
   void Stop() {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       stopping_ = true;
     }
     wake_.notify_all();
@@ -43,18 +43,18 @@ class Executor {
 
  private:
   std::function<void()> Next() {
-    std::unique_lock lock(mutex_);
-    wake_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    MutexLock lock(mutex_);
+    while (!stopping_ && queue_.empty()) lock.Wait(wake_);
     if (queue_.empty()) return nullptr;
     std::function<void()> work = std::move(queue_.front());
     queue_.pop_front();
     return work;
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable wake_;
-  std::deque<std::function<void()>> queue_;
-  bool stopping_ = false;
+  std::deque<std::function<void()>> queue_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::vector<std::jthread> threads_;
 };
 

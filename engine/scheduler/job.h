@@ -24,7 +24,7 @@ struct JobOptions {
   std::optional<Mode> mode;          // Binding if given: kFast waits for the dataset.
   std::optional<DeviceKind> device;  // Binding if given. Rechecks run on the CPU all the same.
   std::optional<Priority> priority;
-  std::string client;  // Jobs with the same text share one fair share.
+  std::string client;  // Jobs with the same text are one client, when anything is divided fairly.
   Time deadline = kNever;
   // Set by a caller that bounds its own jobs in flight, as a stream with flow control does. Only the queue's limit in
   // bytes applies to such a job.

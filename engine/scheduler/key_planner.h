@@ -1,45 +1,31 @@
-// Decides which forms of a key its queued work needs: on which GPUs, and whether a dataset pays.
+// The key planner: a pure function from demand, measured costs and budgets to the next builds and evictions.
+//
+// It ranks the keys (key_ranking.h), finds the devices that each needs (key_needs.h), and lets them claim memory in the
+// order of their rank (key_claims.h). What is claimed is built. What is not claimed is evicted as its memory is needed.
 #pragma once
 
-#include "engine/scheduler/queue.h"
+#include "engine/scheduler/key_claims.h"
 
 namespace rxhash::scheduler {
 
-// Not thread-safe.
-class KeyPlanner {
- public:
-  KeyPlanner(Devices& devices, Queue& queue, ModePolicy policy) : devices_(devices), queue_(queue), policy_(policy) {}
+// Of a card's caches, and again of its other builds. Each takes one of the card's few hardware queues.
+inline constexpr size_t kMostCardBuilds = 4;
 
-  // The needs by Form::index, given the key's current view. Updates what it keeps in `key`.
-  std::vector<keys::Need> Plan(KeyWork& key);
-
-  // Why a flow's work cannot run with these needs, or OK if it can or will.
-  absl::Status CheckFlow(const Flow& flow, std::span<const keys::Need> needs) const;
-
- private:
-  // The work that a device may take of one key.
-  struct Demand {
-    keys::Need light = keys::Need::kNone;
-    keys::Need fast = keys::Need::kNone;
-    keys::Need either = keys::Need::kNone;
-    size_t either_count = 0;
-  };
-
-  void AssignGpus(KeyWork& key);
-  Device* LeastLoadedGpu(const KeyWork& key, const Route& route) const;
-  size_t MeanBacklog() const;
-  Demand DemandOn(const Device& device, const KeyWork& key) const;
-  bool DatasetPays(const Device& device, const KeyWork& key, size_t queued) const;
-  std::optional<ModeReason> WhyNoDataset(const Device& device, const KeyWork& key, size_t queued) const;
-  void PlanDevice(const Device& device, KeyWork& key, std::span<keys::Need> needs) const;
-
-  Devices& devices_;
-  Queue& queue_;
-  const ModePolicy policy_;
-  size_t total_backlog_ = 0;
+struct Eviction {
+  const keys::Key* key;
+  keys::Form form;
 };
 
-// A key store's error as a caller should see it.
-absl::Status KeyError(const absl::Status& status);
+struct KeyPlan {
+  Claims claims;
+  std::vector<FailedWant> failures;
+  std::vector<keys::BuildOrder> builds;
+  std::vector<std::pair<const keys::Key*, Time>> waits;  // Since when the keys to be built have waited.
+  std::vector<Eviction> evictions;
+  uint64_t loading_cards = 0;  // A bit for each card that is making keys ready for its next batch.
+  Time again = kNever;         // When to plan again though nothing has happened.
+};
+
+KeyPlan PlanKeys(const PlanInput& input);
 
 }  // namespace rxhash::scheduler

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "engine/scheduler/core.h"
+#include "engine/scheduler/runtime.h"
 
 namespace rxhash::scheduler {
 namespace {
@@ -37,13 +37,12 @@ absl::StatusOr<NonceChunk> ToChunk(uint32_t first_nonce, const JobResult& result
 // and go. So no lock is held while it calls out, and a reader that calls Next from its callback does not recurse.
 class RangeRun : public std::enable_shared_from_this<RangeRun> {
  public:
-  RangeRun(const std::shared_ptr<Core>& core, const NonceRange& range, JobOptions options, RangeShape shape)
-      : core_(core),
+  RangeRun(const std::shared_ptr<Runtime>& runtime, const NonceRange& range, JobOptions options)
+      : runtime_(runtime),
         key_(AsText(range.key)),
         blob_(AsText(range.blob)),
         range_(range),
-        options_(std::move(options)),
-        shape_(shape) {}
+        options_(std::move(options)) {}
 
   // Applies `change` under the lock, then does whatever has become possible.
   template <typename Change>
@@ -61,7 +60,8 @@ class RangeRun : public std::enable_shared_from_this<RangeRun> {
   }
 
   NonceStream::Callback reader;
-  absl::Status error;  // Ends the range.
+  absl::Status error;               // Ends the range.
+  std::optional<RangeShape> shape;  // Absent until the range has been opened.
 
  private:
   struct Chunk {
@@ -74,12 +74,11 @@ class RangeRun : public std::enable_shared_from_this<RangeRun> {
                                      const std::shared_ptr<Chunk>& chunk);
   bool Deliver(std::unique_lock<std::mutex>& lock);
 
-  const std::weak_ptr<Core> core_;
+  const std::weak_ptr<Runtime> runtime_;
   const std::string key_;
   const std::string blob_;
   const NonceRange range_;  // Its spans are not used.
   const JobOptions options_;
-  const RangeShape shape_;
 
   std::mutex mutex_;
   bool driving_ = false;
@@ -91,8 +90,8 @@ class RangeRun : public std::enable_shared_from_this<RangeRun> {
 
 absl::StatusOr<uint64_t> RangeRun::SubmitJob(uint32_t first_nonce, size_t count, Terms terms,
                                              const std::shared_ptr<Chunk>& chunk) {
-  const std::shared_ptr<Core> core = core_.lock();
-  if (core == nullptr) return Error(Reason::kShuttingDown, "the server has shut down");
+  const std::shared_ptr<Runtime> runtime = runtime_.lock();
+  if (runtime == nullptr) return Error(Reason::kShuttingDown, "the server has shut down");
   std::vector<uint8_t> blobs(count * blob_.size());
   std::vector<Item> items(count,
                           {.algorithm = range_.algorithm, .key = AsBytes(key_), .difficulty = range_.difficulty});
@@ -102,23 +101,23 @@ absl::StatusOr<uint64_t> RangeRun::SubmitJob(uint32_t first_nonce, size_t count,
     StoreBytes<uint32_t>(&blob[range_.nonce_offset], first_nonce + i);
     items[i].input = blob;
   }
-  return core->Submit(items, options_, terms,
-                      [self = shared_from_this(), chunk, first_nonce](const JobResult& results) {
-                        absl::StatusOr<NonceChunk> result = ToChunk(first_nonce, results);
-                        self->Update([&](RangeRun&) { chunk->result = std::move(result); });
-                      });
+  return runtime->Submit(items, options_, terms, false,
+                         [self = shared_from_this(), chunk, first_nonce](const JobResult& results) {
+                           absl::StatusOr<NonceChunk> result = ToChunk(first_nonce, results);
+                           self->Update([&](RangeRun&) { chunk->result = std::move(result); });
+                         });
 }
 
 bool RangeRun::SubmitChunk(std::unique_lock<std::mutex>& lock) {
-  if (!error.ok() || submitted_ == range_.count || chunks_.size() >= shape_.chunk_count) return false;
-  const size_t count = std::min<uint64_t>(shape_.chunk_size, range_.count - submitted_);
-  const Terms terms = chunks_.empty() ? Terms::kOwed : Terms::kReadAhead;
+  if (!shape || !error.ok() || submitted_ == range_.count || chunks_.size() >= shape->chunk_count) return false;
+  const size_t count = std::min<uint64_t>(shape->chunk_size, range_.count - submitted_);
+  const Terms terms = chunks_.empty() ? Terms::kRangeOwed : Terms::kRangeAhead;
   const auto chunk = std::make_shared<Chunk>();
   lock.unlock();
   const absl::StatusOr<uint64_t> job = SubmitJob(range_.first_nonce + submitted_, count, terms, chunk);
   lock.lock();
   // With chunks still to read, a refusal can wait: it is met again if it lasts.
-  if (!job.ok() && terms == Terms::kReadAhead) return false;
+  if (!job.ok() && terms == Terms::kRangeAhead) return false;
   error.Update(job.status());
   if (job.ok()) {
     chunk->job = *job;
@@ -148,11 +147,11 @@ bool RangeRun::Deliver(std::unique_lock<std::mutex>& lock) {
   std::vector<uint64_t> jobs;
   for (; closes && !chunks_.empty(); chunks_.pop_back()) jobs.push_back(chunks_.back()->job);
   lock.unlock();
-  const std::shared_ptr<Core> core = closes ? core_.lock() : nullptr;
-  for (const uint64_t job : jobs) Handle(core, job).Cancel();
+  const std::shared_ptr<Runtime> runtime = closes ? runtime_.lock() : nullptr;
+  for (const uint64_t job : jobs) Handle(runtime, job).Cancel();
   // The callback may own the reader, and so must be destroyed without the lock.
   if (next) std::exchange(callback, nullptr)(*std::move(next));
-  if (core != nullptr) core->CloseRange();
+  if (runtime != nullptr) runtime->Change([this](Scheduler& scheduler, Time) { scheduler.CloseRange(this); });
   lock.lock();
   return true;
 }
@@ -176,14 +175,20 @@ class RangeReader final : public NonceStream {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<NonceStream>> StartNonceStream(const std::shared_ptr<Core>& core,
+absl::StatusOr<std::shared_ptr<NonceStream>> StartNonceStream(const std::shared_ptr<Runtime>& runtime,
                                                               const NonceRange& range, JobOptions options) {
   if (absl::Status valid = CheckRange(range); !valid.ok()) return valid;
   options.priority = options.priority.value_or(Priority::kBulk);
-  const absl::StatusOr<RangeShape> shape = core->OpenRange(range, options);
+  const auto run = std::make_shared<RangeRun>(runtime, range, options);
+  const auto displace = [weak = std::weak_ptr(run)](const absl::Status& why) {
+    if (const auto displaced = weak.lock()) displaced->Update([&](RangeRun& state) { state.error.Update(why); });
+  };
+  absl::StatusOr<RangeShape> shape;
+  runtime->Change([&](Scheduler& scheduler, Time now) {
+    shape = scheduler.OpenRange(run.get(), *range.algorithm, range.blob.size(), options, displace, now);
+  });
   if (!shape.ok()) return shape.status();
-  const auto run = std::make_shared<RangeRun>(core, range, std::move(options), *shape);
-  run->Update([](RangeRun&) {});
+  run->Update([&](RangeRun& state) { state.shape = *shape; });
   return std::make_shared<RangeReader>(run);
 }
 

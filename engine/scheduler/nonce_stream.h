@@ -6,7 +6,7 @@
 namespace rxhash::scheduler {
 
 // As Engine::HashNonces.
-absl::StatusOr<std::shared_ptr<NonceStream>> StartNonceStream(const std::shared_ptr<Core>& core,
+absl::StatusOr<std::shared_ptr<NonceStream>> StartNonceStream(const std::shared_ptr<Runtime>& runtime,
                                                               const NonceRange& range, JobOptions options);
 
 }  // namespace rxhash::scheduler

@@ -18,7 +18,7 @@ struct QueueLimits {
   size_t bytes = 0;
 };
 
-// Asking for one more whose cache is yet to be built fails with kQueueFull.
+// New keys that wait to be prepared, divided between clients as a queue is. Beyond that, kQueueFull.
 inline constexpr size_t kMostKeysInPreparation = 256;
 
 // A key to have ready before work comes for it.

@@ -1,100 +1,92 @@
-// The work that waits for a device, by priority, client and key. Not thread-safe.
+// The work that waits for a device. Each client has a line for each priority, and the lines take turns.
 #pragma once
 
+#include <list>
 #include <map>
+#include <ranges>
 
-#include "engine/keys/key_store.h"
-#include "engine/scheduler/job_state.h"
+#include "engine/scheduler/device.h"
 
 namespace rxhash::scheduler {
 
-struct Client;
+struct Job;
 
-// A key that has work, or that the store holds.
-struct KeyWork {
-  struct OnDevice {
-    bool assigned = false;           // For a GPU: it is one of those that load the key for its present work.
-    bool waits_for_dataset = false;  // For a GPU: the last plan had its queued work wait for the dataset.
-    ModeReason light_reason = ModeReason::kLowTraffic;
-    std::optional<ModeReason> reported_reason;
-    size_t light_hash_count = 0;  // Since it last had the dataset.
-  };
+// Devices and the key planner look at this many flows of a line, so that a job of many keys costs them no more than one
+// of a few. It is enough for three of the largest card's batches of a chain's blocks.
+inline constexpr size_t kFlowsInSight = 64;
 
-  bool IsReady(keys::Form form) const { return view[form.index()].state == keys::State::kReady; }
+// A job's id, and the index of a group of its items. Lower goes first.
+using Age = std::pair<uint64_t, uint32_t>;
 
-  keys::KeyId id;
-  std::list<Flow*> active_flows;
-  size_t flow_count = 0;
-  bool changed = false;
-  size_t backlog = 0;                // Hashes that a GPU may take, as of the last plan.
-  std::vector<keys::FormView> view;  // By Form::index.
-  std::vector<size_t> running;       // Hashes in batches, likewise.
-  std::vector<OnDevice> on;          // By device.
+// Waiting items of one job that have the same key and route.
+struct Task {
+  size_t size() const { return items.size() - next; }
+
+  Job* job = nullptr;
+  Age age;
+  std::vector<uint32_t> items;
+  size_t next = 0;
 };
 
-// One client's tasks with the same key and route, oldest first.
-struct Flow {
-  // Flows are served in this order.
-  std::pair<uint64_t, uint32_t> age() const { return {tasks.front()->job->id, tasks.front()->group}; }
+struct Line;
 
-  Client* client = nullptr;
-  KeyWork* key = nullptr;
+// A line's tasks that have the same key and route.
+struct Flow {
+  Line* line = nullptr;
+  keys::KeyId key;
   Route route;
-  std::list<Task*> tasks;
+  std::map<Age, Task> tasks;
   size_t size = 0;
   Time last_served{};
-  bool active = false;
-  std::list<Flow*>::iterator position;  // Among its key's active flows, or its client's waiting ones.
 };
 
-// A client's work of one priority. Only its oldest flows are active: no key is built for the others and no device looks
-// at them, so a job of many keys holds up neither the store nor other clients.
-struct Client {
-  std::pair<bool, std::string> name;  // Whether it is the engine itself, and the client's text.
+struct Line {
+  // The oldest flows, oldest first.
+  auto InSight() const { return by_age | std::views::values | std::views::take(kFlowsInSight); }
+
+  std::string name;
   Priority priority = Priority::kBulk;
-  std::map<std::pair<KeyWork*, Route>, Flow> flows;
-  std::vector<Flow*> active;  // Oldest first.
-  std::list<Flow*> waiting;
-  std::list<Client*>::iterator in_turns;
+  uint64_t turn = 0;  // Lower goes first.
+  size_t size = 0;
+  std::map<std::pair<keys::KeyId, Route>, Flow> flows;
+  std::map<std::pair<Age, Purpose>, Flow*> by_age;
 };
 
+// The next items of a task, chosen for a batch.
+struct Pick {
+  Flow* flow;
+  Task* task;
+  size_t count;
+};
+
+// What a worker should do next.
+struct Choice {
+  std::vector<Pick> picks;  // Of one algorithm, and each task at most once. Empty if the worker should wait.
+  Mode mode = Mode::kLight;
+  bool gives_way = false;  // As Batch::gives_way.
+  Time retry = kNever;     // When to ask again if nothing else happens.
+};
+
+// Not thread-safe.
 class Queue {
  public:
-  static constexpr size_t kActiveFlowCount = 64;
+  // Work that comes back from a device keeps its job's place. The job must stay until its tasks have gone.
+  void Push(const std::string& line_name, Priority priority, const keys::KeyId& key, const Route& route, Task task,
+            Time now);
 
-  explicit Queue(size_t device_count) : device_count_(device_count) {}
+  // Takes a task's next items. Destroys the task, its flow and its line as they become empty.
+  std::vector<uint32_t> Take(const Pick& pick, Time now);
 
-  // Queues items of one group of a job, which must be dropped before it is destroyed.
-  void Push(JobState& job, uint32_t group, std::vector<uint32_t> items, Purpose purpose, Time now);
+  Flow* Find(const std::string& line_name, const keys::KeyId& key, const Route& route);
 
-  // Takes a task's next items. Destroys the task, its flow and its client as they become empty.
-  std::vector<uint32_t> Take(Task& task, size_t count, Time now);
-
-  void Drop(JobState& job);
-
-  // Clients take turns: one that has been served goes to the back.
-  const std::list<Client*>& turns(Priority priority) const { return turns_[static_cast<size_t>(priority)]; }
-  void EndTurn(Client& client);
-
-  std::map<keys::KeyId, KeyWork>& keys() { return keys_; }
-
-  // Keys whose needs may have changed, in the order of the changes.
-  void MarkChanged(KeyWork& key);
-  KeyWork* TakeChangedKey();
+  // In the order of their turns. A line that has been served goes to the back.
+  std::list<Line>& lines(Priority priority) { return lines_[static_cast<size_t>(priority)]; }
+  void EndTurn(Line& line);
 
  private:
-  Client& FindOrAddClient(const JobState& job);
-  KeyWork& FindOrAddKey(const keys::KeyId& id);
-  void Activate(Flow& flow);
-  void Deactivate(Flow& flow);
-  static void Wait(Flow& flow);
-  void Remove(Task& task);
-
-  const size_t device_count_;
-  std::array<std::map<std::pair<bool, std::string>, Client>, 2> clients_;
-  std::array<std::list<Client*>, 2> turns_;
-  std::map<keys::KeyId, KeyWork> keys_;
-  std::deque<KeyWork*> changed_keys_;
+  std::array<std::list<Line>, kPriorities.size()> lines_;
+  std::map<std::string, std::list<Line>::iterator> by_name_;
+  uint64_t next_turn_ = 0;
 };
 
 }  // namespace rxhash::scheduler

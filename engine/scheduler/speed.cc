@@ -22,7 +22,7 @@ void Speed::Observe(size_t hash_count, double seconds) {
   each_ = std::min(each_ * (1.0 + error * (1.0 - part_of_first)), first_);
 }
 
-size_t ShareOfWork(size_t hash_count, const Contender& self, std::span<const Contender> others) {
+size_t PartOfWork(size_t hash_count, const Contender& self, std::span<const Contender> others) {
   std::vector<Contender> all(others.begin(), others.end());
   all.push_back(self);
   std::ranges::sort(all, {}, &Contender::start_seconds);
@@ -36,9 +36,9 @@ size_t ShareOfWork(size_t hash_count, const Contender& self, std::span<const Con
     work += device.start_seconds * device.hashes_per_second;
     end = work / rate;
   }
-  const double share = std::max(0.0, (end - self.start_seconds) * self.hashes_per_second);
+  const double part = std::max(0.0, (end - self.start_seconds) * self.hashes_per_second);
   const bool is_first = self.start_seconds <= all.front().start_seconds;
-  return std::min<size_t>(hash_count, std::max<size_t>(std::llround(share), is_first ? 1 : 0));
+  return std::min<size_t>(hash_count, std::max<size_t>(std::llround(part), is_first ? 1 : 0));
 }
 
 }  // namespace rxhash::scheduler

@@ -1,5 +1,7 @@
-// How long batches take, and how devices share work so that they finish together.
+// How long batches and builds take, and how devices divide work so that they finish together.
 #pragma once
+
+#include <algorithm>
 
 #include "engine/backend.h"
 
@@ -22,6 +24,21 @@ class Speed {
   double each_;
 };
 
+// How long one kind of build takes when nothing else is in its way.
+class BuildTime {
+ public:
+  explicit BuildTime(double guess) : seconds_(guess) {}
+  double seconds() const { return seconds_; }
+
+  // It rises more slowly than it falls, since a slow build has usually had to share its device.
+  void Observe(double seconds) {
+    if (seconds > 0.0) seconds_ = std::clamp(seconds, seconds_ / 2, seconds_ * 1.25);
+  }
+
+ private:
+  double seconds_;
+};
+
 // A device that could take part in some work.
 struct Contender {
   double start_seconds;  // From now until its first hash could be done.
@@ -30,6 +47,6 @@ struct Contender {
 
 // How many of `hash_count` hashes `self` should take so that all are done soonest. At least one unless another device
 // would have a hash done sooner.
-size_t ShareOfWork(size_t hash_count, const Contender& self, std::span<const Contender> others);
+size_t PartOfWork(size_t hash_count, const Contender& self, std::span<const Contender> others);
 
 }  // namespace rxhash::scheduler

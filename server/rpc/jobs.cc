@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kNonceBytes = 4;
 constexpr int64_t kNonceEnd = int64_t{1} << 32;
+constexpr Duration kLongestPin = std::chrono::years(10);
 
 std::string Stored(ByteSpan bytes) { return std::string(AsText(bytes)); }
 
@@ -232,8 +233,17 @@ absl::StatusOr<scheduler::Handle> SubmitKey(const Context& context, const v1::Pr
   routing.set_device_kind(request.device_kind());
   if (absl::Status status = ApplyRouting(routing, options); !status.ok()) return status;
 
-  const scheduler::KeyRequest key{keys::KeyId(*item->algorithm, item->key), options.mode, options.device,
-                                  request.pin()};
+  scheduler::KeyRequest key{keys::KeyId(*item->algorithm, item->key), options.mode, options.device, request.pin()};
+  key.client = options.client;
+  if (request.has_pin_duration()) {
+    const double seconds =
+        static_cast<double>(request.pin_duration().seconds()) + 1e-9 * request.pin_duration().nanos();
+    if (!request.pin() || seconds <= 0 || seconds > ToSeconds(kLongestPin)) {
+      return Refuse(v1::ERROR_REASON_INVALID_PIN_DURATION,
+                    "pin_duration needs pin, and must be above zero and at most ten years");
+    }
+    key.pin_time = FromSeconds(seconds);
+  }
   const auto answer = [done](const absl::StatusOr<keys::KeyInfo>& info) {
     if (!info.ok()) return done(info.status());
     v1::PrepareKeyResponse response;

@@ -237,6 +237,21 @@ TEST_F(Api, KeysArePreparedListedAndReleased) {
   EXPECT_EQ(Ask(&Stub::PrepareKey, "key: 'other' wait: true").outcome, "OK");
 }
 
+TEST_F(Api, APinWithADurationEndsByItself) {
+  Serve();
+  for (const std::string bad :
+       {"pin_duration { seconds: 1 }", "pin: true pin_duration {}", "pin: true pin_duration { seconds: -1 }",
+        "pin: true pin_duration { seconds: 9000000000000000000 }"}) {
+    EXPECT_EQ(Ask(&Stub::PrepareKey, "key: 'k' " + bad).outcome, "INVALID_ARGUMENT INVALID_PIN_DURATION") << bad;
+  }
+  EXPECT_TRUE(Ask(&Stub::PrepareKey, "key: 'long' pin: true pin_duration { seconds: 3600 } wait: true")
+                  .response.key()
+                  .pinned());
+  EXPECT_EQ(Ask(&Stub::PrepareKey, "key: 'short' pin: true pin_duration { nanos: 20000000 } wait: true").outcome, "OK");
+  EXPECT_TRUE(Eventually([&] { return !Ask(&Stub::ListKeys).response.keys(1).pinned(); }));
+  EXPECT_TRUE(Ask(&Stub::ListKeys).response.keys(0).pinned());
+}
+
 TEST_F(Api, ReleasingAKeyEndsTheWaitForIt) {
   Serve();
   caches_.gate.Close();

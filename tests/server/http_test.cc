@@ -162,9 +162,10 @@ TEST_F(Http, AFullQueueRefusesAndAnAbandonedBatchIsDropped) {
   ServeSeeded({"--bulk-queue-hashes=256"});
   cpu_.run_gate.Close();
   {
-    const HttpConnection leaver(address());
-    leaver.SendPost("/batch", kHexBatch, Repeated(256, "61 "));
-    ASSERT_TRUE(AwaitQueued(256));
+    // The second is over the limit, but is its client's part.
+    const HttpConnection leaver(address()), second(address());
+    for (const HttpConnection* client : {&leaver, &second}) client->SendPost("/batch", kHexBatch, Repeated(256, "61 "));
+    ASSERT_TRUE(AwaitQueued(512));
     const HttpAnswer refusal = Post("/batch", kHexBatch, Repeated(256, "61 "));
     EXPECT_EQ(refusal.status, 503);
     EXPECT_THAT(refusal.head, HasSubstr("Retry-After"));

@@ -28,15 +28,17 @@ class FakeKey : public DeviceKey {
     std::vector<randomx::Item> items;
     for (const uint32_t index : indices) {
       items.push_back(randomx::ComputeDatasetItem(*cache_, index));
-      items.back()[0] ^= device_.has_bad_dataset && index > randomx::kDatasetItemCount / 2 ? 1 : 0;
+      items.back()[0] ^=
+          mode_ == Mode::kFast && device_.has_bad_dataset && index > randomx::kDatasetItemCount / 2 ? 1 : 0;
     }
     return items;
   }
 
  private:
   void Count(ptrdiff_t sign) {
-    device_.device_bytes.Add(sign * device_.info.in(mode_).key_cost.device_bytes);
-    device_.host_bytes.Add(sign * device_.info.in(mode_).key_cost.host_bytes);
+    const KeyCost& cost = device_.info.in(mode_).key_cost;
+    device_.device_bytes.Add(sign * (cost.device_bytes - cost.transient_bytes));
+    device_.host_bytes.Add(sign * cost.host_bytes);
   }
 
   FakeDevice& device_;
@@ -92,6 +94,8 @@ class FakeBackend : public Backend {
   absl::StatusOr<std::unique_ptr<DeviceKey>> LoadKey(std::shared_ptr<const randomx::Cache> cache, Mode mode,
                                                      const BuildControl& control) override {
     const bool fast = mode == Mode::kFast;
+    // A GPU has its own copy of the cache.
+    if (info().kind == DeviceKind::kGpu) cache = std::make_shared<randomx::Cache>(*cache);
     auto key = std::make_unique<FakeKey>(device_, std::move(cache), mode);
     if (control.on_progress) control.on_progress(0.5);
     if (!(fast ? device_.dataset_gate : device_.light_gate)
@@ -102,6 +106,29 @@ class FakeBackend : public Backend {
       return error;
     ++(fast ? device_.dataset_count : device_.light_count);
     return key;
+  }
+
+  absl::StatusOr<std::vector<std::unique_ptr<DeviceKey>>> BuildKeys(const randomx::CacheParams& params,
+                                                                    std::span<const ByteSpan> keys,
+                                                                    const BuildControl& control) override {
+    if (keys.size() > info().cache_build.max_key_count) return absl::InvalidArgumentError("too many keys");
+    std::vector<std::unique_ptr<DeviceKey>> built;
+    for (const ByteSpan key : keys) {
+      auto cache = std::make_shared<randomx::Cache>(params, std::vector(key.begin(), key.end()));
+      if (device_.corrupts_caches) cache->key.push_back(0);
+      built.push_back(std::make_unique<FakeKey>(device_, std::move(cache), Mode::kLight));
+    }
+    if (!device_.light_gate.Pass(device_.ignores_stop ? nullptr : control.should_stop))
+      return absl::CancelledError("stopped");
+    if (absl::Status error(device_.light_error, "a fake error"); !error.ok()) return error;
+    device_.own_cache_count += keys.size();
+    ++device_.own_cache_calls;
+    return built;
+  }
+
+  absl::StatusOr<std::unique_ptr<DeviceKey>> BuildDataset(const DeviceKey& light,
+                                                          const BuildControl& control) override {
+    return LoadKey(std::make_shared<randomx::Cache>(static_cast<const FakeKey&>(light).cache()), Mode::kFast, control);
   }
 
   absl::StatusOr<std::unique_ptr<Worker>> NewWorker() override { return std::make_unique<FakeWorker>(device_); }
@@ -137,6 +164,19 @@ DeviceInfo FakeGpuInfo(std::string name, size_t dataset_count) {
           .scratchpad_bytes = size_t{32} << 30,
           .light = {true, "computed", {0, randomx::kCacheSize, 0.05}, 16384, 12000.0, 0.5},
           .fast = {true, "on the card", {0, kFakeGpuDatasetBytes, 0.09}, 16384, 20000.0, 0.35}};
+}
+
+DeviceInfo FakeCacheBuildingGpuInfo(size_t scratchpad_count, size_t dataset_count, size_t cache_count) {
+  DeviceInfo info = FakeGpuInfo();
+  info.key_memory_bytes = dataset_count * randomx::kDatasetSize + cache_count * randomx::kCacheSize;
+  info.cache_build = {.max_key_count = 64, .seconds = 0.82};
+  info.fast.key_cost = {0, kFakeGpuDatasetBytes, 0.025, randomx::kCacheSize};
+  // A lone hash, and then so much for each further one.
+  for (const auto& [mode, each] : {std::pair(&info.fast, 32e-6), std::pair(&info.light, 60e-6)}) {
+    mode->full_batch_size = scratchpad_count;
+    mode->hashes_per_second = scratchpad_count / (mode->min_batch_seconds + scratchpad_count * each);
+  }
+  return info;
 }
 
 bool Eventually(const std::function<bool()>& condition) {

@@ -17,6 +17,9 @@ Hash256 FakeHash(const randomx::Algorithm& algorithm, ByteSpan key, ByteSpan inp
 DeviceInfo FakeCpuInfo();
 DeviceInfo FakeGpuInfo(std::string name = "gpu0", size_t dataset_count = 8);
 
+// An H100 that builds its own caches, with memory for so many hashes in flight, datasets and caches.
+DeviceInfo FakeCacheBuildingGpuInfo(size_t scratchpad_count, size_t dataset_count, size_t cache_count);
+
 // Waits up to 30 s of real time for `condition`, and gives whether it came true.
 bool Eventually(const std::function<bool()>& condition);
 
@@ -89,10 +92,13 @@ class FakeDevice {
   std::atomic<absl::StatusCode> dataset_error = absl::StatusCode::kOk;
   std::atomic<bool> lies = false;             // Every hash has its lowest bit flipped.
   std::atomic<bool> has_bad_dataset = false;  // The second half of each dataset is wrong.
+  std::atomic<bool> corrupts_caches = false;  // Those that it builds itself.
 
   std::atomic<size_t> hash_count = 0;
   std::atomic<size_t> light_count = 0;  // Keys loaded in each mode.
   std::atomic<size_t> dataset_count = 0;
+  std::atomic<size_t> own_cache_count = 0;  // Caches that it has built itself,
+  std::atomic<size_t> own_cache_calls = 0;  // and in how many calls.
   Tally device_bytes;
   Tally host_bytes;
 

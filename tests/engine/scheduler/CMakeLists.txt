@@ -1,3 +1,4 @@
 rxhash_test(scheduler_test
-  SOURCES key_traffic_test.cc load_test.cc model_test.cc nonce_stream_test.cc rig.cc routing_test.cc trust_test.cc
+  SOURCES fairness_test.cc history_test.cc key_memory_test.cc key_traffic_test.cc load_test.cc model_test.cc
+          nonce_stream_test.cc rig.cc routing_test.cc simulation.cc trust_test.cc
   LIBRARIES rxhash_scheduler rxhash_fakes)

@@ -131,6 +131,7 @@ TEST_F(KeyTrafficTest, AFailedAllocationIsRetryableAndSparesOtherKeys) {
 
 TEST_F(KeyTrafficTest, ADatasetIsBuiltWhenTrafficPaysForIt) {
   cpu.info.fast.key_cost.build_seconds = 4.0;  // What 1,000 hashes save.
+  frozen = true;  // So that no speed is measured.
   Start({&cpu});
   for (int i = 0; i < 9; ++i) {
     EXPECT_EQ(ExpectRight(Submit(Many("key", 100))).back().execution.reason, ModeReason::kLowTraffic);
@@ -233,9 +234,12 @@ TEST_F(KeyTrafficTest, ReadinessWaitsForWarmKeysButNotForTheirDatasets) {
 
 TEST_F(KeyTrafficTest, AWarmKeyThatCannotFitIsNamed) {
   options.host_memory_bytes = randomx::kCacheSize;
-  options.warm_keys = {{.id = Id("one"), .pin = true}, {.id = Id("two"), .pin = true}};
-  Start({&cpu});
-  EXPECT_THAT(std::string(engine->WaitUntilReady().message()), HasSubstr("the budget is 256 MiB"));
+  for (const bool pin : {true, false}) {
+    options.warm_keys = {{.id = Id("one"), .pin = pin}, {.id = Id("two"), .pin = pin}};
+    Start({&cpu});
+    EXPECT_THAT(std::string(engine->WaitUntilReady().message()), HasSubstr("the budget is 256 MiB"));
+    engine.reset();
+  }
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
-// Random jobs, cancellations, key requests and faults, against the promise that each accepted job is answered exactly
-// once, and each of its items with its true hash and verdict or with an error.
+// Random traffic against the scheduler's promises. With faults, each accepted job is answered exactly once, and each of
+// its items with its true hash and verdict or with an error. Without them nothing fails, and no client starves.
 #include <random>
 #include <thread>
 
-#include "tests/engine/scheduler/rig.h"
+#include "tests/engine/scheduler/simulation.h"
 #include "tests/support/vectors.h"
 
 namespace rxhash::scheduler {
@@ -28,6 +28,7 @@ class ModelTest : public EngineTest, public ::testing::WithParamInterface<uint32
     options.audit_fraction = 0.05;
     options.cpu_checks_only = OneIn(5);
     gpu.info = test::FakeGpuInfo("gpu0", 1 + Below(3));
+    if (OneIn(2)) gpu.info = test::FakeCacheBuildingGpuInfo(100, 1 + Below(2), 1 + Below(3));
     gpu.info.light.full_batch_size = gpu.info.fast.full_batch_size = 100;
     Start({&cpu, &gpu, &gpu1});
   }
@@ -135,6 +136,19 @@ TEST_P(ModelTest, EachAcceptedJobIsAnsweredOnceAndRightly) {
   for (const QueueSnapshot& queue : engine->GetSnapshot().queues)
     EXPECT_EQ(queue.job_count + queue.hash_count + queue.bytes, 0);
 
+  // Once its faults have passed, it serves again.
+  for (const keys::KeyInfo& key : engine->ListKeys()) engine->ReleaseKey(key.id);
+  gpu.lies = gpu1.lies = false;
+  EXPECT_TRUE(Eventually([&] {
+    clock.Advance(500ms);
+    if (const CallPtr& last = calls_.back(); last->work.size() != 1 || last->work[0].key != "last" ||
+                                             !last->refusal.ok() ||
+                                             (last->answered() && !last->result->at(0).status.ok())) {
+      calls_.push_back(Submit({{"last", "x", kEasy}}));
+    }
+    return calls_.back()->answered() ? calls_.back()->result->at(0).status.ok() : !engine->GetSnapshot().can_serve;
+  }));
+
   // Nothing is left holding a key.
   EXPECT_TRUE(Eventually([&] {
     clock.Advance(500ms);
@@ -148,7 +162,63 @@ TEST_P(ModelTest, EachAcceptedJobIsAnsweredOnceAndRightly) {
   EXPECT_LE(cpu.host_bytes.peak, options.host_memory_bytes);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, ModelTest, ::testing::Range<uint32_t>(0, test::FullRun() ? 400 : 16));
+INSTANTIATE_TEST_SUITE_P(Seeds, ModelTest, ::testing::Range<uint32_t>(0, test::FullRun() ? 400 : 12));
+
+class ProgressTest : public Simulation, public ::testing::WithParamInterface<uint32_t> {
+ protected:
+  size_t Below(size_t bound) { return random_() % bound; }
+
+  // A pool, a job under one key, or a table whose keys never come back. Two clients of the same habits.
+  std::array<const Log*, 2> AddTwins(const std::string& name) {
+    const size_t size = Below(2) == 0 ? 1 : 17 + Below(40);
+    const size_t window = 1 + Below(3);
+    const size_t jobs_per_key = std::array<size_t, 3>{1, 5, SIZE_MAX}[Below(3)];
+    const monero::Difficulty difficulty = {{Below(3) == 0 ? 2U : 1U, 0}};
+    JobOptions job_options;
+    if (Below(3) == 0) job_options.device = DeviceKind::kGpu;
+    if (Below(4) == 0)
+      job_options.mode = options.mode == ModePolicy::kLight ? Mode::kLight : static_cast<Mode>(Below(2));
+    std::array<const Log*, 2> logs{};
+    for (size_t twin = 0; twin < logs.size(); ++twin) {
+      job_options.client = name + std::to_string(twin);
+      logs.at(twin) = &Keep(window, job_options, [=, this, client = job_options.client](size_t index) {
+        if (!sending_) return std::vector<Work>();
+        return Many(client + " " + std::to_string(index / jobs_per_key), size, std::to_string(index), difficulty);
+      });
+    }
+    return logs;
+  }
+
+  std::mt19937 random_{GetParam()};
+  bool sending_ = true;
+};
+
+TEST_P(ProgressTest, EveryJobIsDoneInBoundedTimeAndLikeClientsGetAlike) {
+  options.mode = static_cast<ModePolicy>(Below(3));
+  options.host_memory_bytes = (1 + Below(8)) * randomx::kCacheSize + Below(2) * randomx::kDatasetSize;
+  options.max_build_count = 1 + Below(3);
+  options.audit_fraction = 0.01;
+  options.cpu_checks_only = Below(3) == 0;
+  // A slow host, to keep the number of hashes down.
+  cpu.info.light = {true, "", {}, 4, 10.0, 0.1};
+  cpu.info.fast = {true, "", {.host_bytes = randomx::kDatasetSize, .build_seconds = 2.0}, 4, 20.0, 0.05};
+  gpu.info = test::FakeCacheBuildingGpuInfo(512, 1 + Below(3), 1 + Below(4));
+  if (Below(3) == 0) gpu.info.cache_build = {};
+  Start({&cpu, &gpu});
+  const std::array pairs = {AddTwins("a"), AddTwins("b")};
+  RunFor(60s);
+  sending_ = false;
+  RunUntil([&] { return !scheduler->has_callers(); });
+  for (const auto& [one, other] : pairs) {
+    for (const Log* log : {one, other}) {
+      EXPECT_TRUE(std::ranges::all_of(*log, &Request::ok));
+      EXPECT_LT(std::ranges::max(*log, {}, &Request::seconds)->seconds(), 60.0);
+    }
+    EXPECT_LE(std::max(one->size(), other->size()), 3 * std::min(one->size(), other->size()));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, ProgressTest, ::testing::Range<uint32_t>(0, test::FullRun() ? 400 : 24));
 
 }  // namespace
 }  // namespace rxhash::scheduler

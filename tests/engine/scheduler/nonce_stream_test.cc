@@ -118,6 +118,19 @@ TEST_F(NonceStreamTest, CancellingOrDroppingItDropsItsWorkAndFreesItsPlace) {
   EXPECT_EQ(cpu.hash_count, 0);
 }
 
+TEST_F(NonceStreamTest, OneClientsRangesLeaveAnotherItsPart) {
+  options.max_nonce_range_count = 2;
+  Start({&cpu});
+  const std::shared_ptr<NonceStream> first = *engine->HashNonces(range, {.client = "greedy"});
+  const std::shared_ptr<NonceStream> second = *engine->HashNonces(range, {.client = "greedy"});
+  range.count = 100;
+  const std::shared_ptr<NonceStream> other = engine->HashNonces(range, {.client = "other"}).value();
+  EXPECT_EQ(ReasonOf(engine->HashNonces(range, {.client = "greedy"}).status()), Reason::kQueueFull);
+  ExpectWholeRange(*other);
+  EXPECT_TRUE(Eventually([&] { return ReasonOf(Next(*second).status()) == Reason::kQueueFull; }));
+  EXPECT_TRUE(Next(*first).ok());
+}
+
 TEST_F(NonceStreamTest, EndsWithAnErrorRatherThanAGap) {
   Start({&cpu});
   cpu.run_error = absl::StatusCode::kInternal;

@@ -53,6 +53,8 @@ void Recorder::OnDeviceFailed(const DeviceInfo& device, Fault fault, const absl:
   Count({"failed", device.name, Name(fault)});
 }
 
+void Recorder::OnDeviceLost(const DeviceInfo& device, const absl::Status&) { Count({"lost", device.name}); }
+
 EngineTest::EngineTest() {
   options.host_memory_bytes = size_t{32} << 30;
   options.bulk.hash_count = 1 << 20;

@@ -52,6 +52,7 @@ class Recorder : public Observer {
   void OnCheck(const DeviceInfo& device, Purpose purpose, bool agreed) override;
   void OnLightMode(const keys::KeyId& key, const DeviceInfo& device, ModeReason reason) override;
   void OnDeviceFailed(const DeviceInfo& device, Fault fault, const absl::Status& cause) override;
+  void OnDeviceLost(const DeviceInfo& device, const absl::Status& cause) override;
 
  private:
   void Count(std::initializer_list<std::string_view> words, size_t amount = 1);

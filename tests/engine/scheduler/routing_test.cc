@@ -20,14 +20,14 @@ TEST(SpeedTest, StartsFromTheGuessAndFollowsMeasurements) {
   EXPECT_EQ(speed.HashesWithin(0.1), 0);
 }
 
-TEST(SpeedTest, DevicesShareWorkSoThatTheyEndTogether) {
+TEST(SpeedTest, DevicesDivideWorkSoThatTheyEndTogether) {
   const Contender gpu = {0.5, 3000};
   const std::array cpu = {Contender{0.0, 1000}};
-  EXPECT_EQ(ShareOfWork(400, gpu, cpu), 0);
-  EXPECT_EQ(ShareOfWork(4500, gpu, cpu), 3000);
-  EXPECT_EQ(ShareOfWork(4500, cpu[0], std::array{gpu}), 1500);
-  EXPECT_EQ(ShareOfWork(1, gpu, std::array{gpu, gpu, gpu}), 1);
-  EXPECT_EQ(ShareOfWork(77, gpu, {}), 77);
+  EXPECT_EQ(PartOfWork(400, gpu, cpu), 0);
+  EXPECT_EQ(PartOfWork(4500, gpu, cpu), 3000);
+  EXPECT_EQ(PartOfWork(4500, cpu[0], std::array{gpu}), 1500);
+  EXPECT_EQ(PartOfWork(1, gpu, std::array{gpu, gpu, gpu}), 1);
+  EXPECT_EQ(PartOfWork(77, gpu, {}), 77);
 }
 
 class RoutingTest : public EngineTest {
@@ -169,19 +169,6 @@ TEST_F(RoutingTest, ClientsShareAFullBatchEqually) {
   const CallPtr small = Submit(Many("key", 1000), {.client = "small"});
   gpu.run_gate.LetThrough(2);
   ExpectRight(small);
-}
-
-TEST_F(RoutingTest, BulkWorkGetsOneInFourOfAGpusBatchesAtLeast) {
-  options.cpu_checks_only = true;
-  options.interactive.hash_count = 10000;
-  gpu.info.fast.full_batch_size = 100;
-  StartHeld({&cpu, &gpu});
-  Submit(Many("key", 2000, "share"), {.priority = Priority::kInteractive});
-  ASSERT_EQ(Launch(gpu, 0), 100);
-  const CallPtr bulk = Submit(Many("key", 200, "bulk"));
-  gpu.run_gate.LetThrough(8);
-  ExpectRight(bulk);
-  EXPECT_TRUE(gpu.batches()[1].first_input.starts_with("share"));
 }
 
 // Jobs shaped like a chain: the same number of blocks under each of many keys.

@@ -103,7 +103,8 @@ TEST_F(TrustTest, TheCpuRechecksRejectionsAndBlocks) {
 
 TEST_F(TrustTest, RechecksCanBeTurnedOff) {
   options.recheck_rejected = options.recheck_blocks = false;
-  Start({&gpu});
+  options.cpu_checks_only = true;
+  Start({&cpu, &gpu});
   for (const ItemResult& result : ExpectRight(Submit({{"key", "low", kImpossible}, {"key", "block", kEasy, kEasy}}))) {
     EXPECT_FALSE(result.rechecked);
   }
@@ -130,6 +131,8 @@ TEST_F(TrustTest, AValidProofThatALyingGpuRejectsIsValid) {
   EXPECT_EQ(result.execution.device->name, "cpu");
   EXPECT_EQ(events["recheck gpu0 differed"], 1);
   EXPECT_EQ(events["failed gpu0 mismatch"], 1);
+  EXPECT_EQ(events["lost gpu0"], 1);
+  EXPECT_TRUE(engine->GetSnapshot().can_serve);
   EXPECT_EQ(ReasonOf(Submit({work}, kOnGpu)->refusal), Reason::kDeviceFault);
   EXPECT_EQ(engine->Readiness(), absl::OkStatus());
   EXPECT_TRUE(Eventually([&] { return gpu.device_bytes.now == 0; }));
@@ -199,17 +202,79 @@ TEST_F(TrustTest, AGpuThatStallsOverAKeyIsTakenOut) {
   Start({&cpu, &gpu});
   gpu.ignores_stop = true;
   gpu.light_gate.Close();
-  const CallPtr call = Submit(Many("key", 1), kOnGpu);
+  const CallPtr call = Submit(Many("key", 1), {Mode::kLight, DeviceKind::kGpu});
   ASSERT_TRUE(Until([&] { return gpu.light_gate.waiting() == 1; }));
   clock.Advance(60s);
   ExpectItemsFail(call, Reason::kDeviceFault);
   EXPECT_TRUE(Until([&] { return events["failed gpu0 stall"] == 1; }));
 }
 
-TEST_F(TrustTest, ARejectionThatCannotBeRecheckedIsAnErrorAndNoVerdict) {
+TEST_F(TrustTest, WithTheCpuOutARejectionIsAnErrorAndTheEngineIsNotReady) {
   Start({&cpu, &gpu});
   cpu.run_error = absl::StatusCode::kInternal;
   ExpectItemsFail(Submit({{"key", "low", kImpossible}}, kOnGpu), Reason::kDeviceFault);
+  EXPECT_EQ(ReasonOf(engine->Readiness()), Reason::kDeviceFault);
+  EXPECT_FALSE(engine->GetSnapshot().can_serve);
+  HashOne("a key whose cache is yet to be built", kOnGpu);
+}
+
+class StallTest : public TrustTest {
+ protected:
+  void Stall() {
+    AddKnownAnswers();
+    options.cpu_checks_only = true;
+    options.warm_keys = {{.id = Id("pinned"), .pin = true}};
+    Start({&cpu, &gpu});
+    ASSERT_EQ(engine->WaitUntilReady(), absl::OkStatus());
+    gpu.ignores_stop = true;
+    gpu.run_gate.Close();
+    const CallPtr call = Submit(Many("key", 1));
+    ASSERT_TRUE(Until([&] { return gpu.run_gate.waiting() == 1; }));
+    clock.Advance(60s);
+    ExpectItemsFail(call, Reason::kDeviceFault);
+    EXPECT_FALSE(engine->Readiness().ok());
+    EXPECT_TRUE(engine->GetSnapshot().can_serve);
+  }
+
+  void ExpectLost() {
+    ASSERT_TRUE(Until([&] { return events["lost gpu0"] == 1; }));
+    gpu.run_gate.Open();
+    ASSERT_TRUE(Eventually([&] { return gpu.device_bytes.now == 0; }));
+    clock.Advance(1h);
+    EXPECT_EQ(ReasonOf(Submit(Many("key", 1))->refusal), Reason::kDeviceFault);
+    EXPECT_TRUE(engine->GetSnapshot().devices[1].lost);
+    EXPECT_FALSE(engine->GetSnapshot().can_serve);
+  }
+};
+
+TEST_F(StallTest, AGpuThatComesBackIsTestedAndServesAgain) {
+  Stall();
+  gpu.run_gate.Open();
+  ASSERT_TRUE(Until([&] { return engine->Readiness().ok(); }));
+  EXPECT_TRUE(Eventually([&] { return events["hashes gpu0 self_test"] == 4; }));
+  EXPECT_EQ(HashOne("key").execution.device->name, "gpu0");
+  EXPECT_EQ(events["lost gpu0"], 0);
+  EXPECT_TRUE(Until([&] { return engine->PrepareKey({Id("pinned")})->forms.at(1).pinned; }));
+}
+
+TEST_F(StallTest, OneThatComesBackWithWrongHashesIsLost) {
+  Stall();
+  gpu.lies = true;
+  gpu.run_gate.Open();
+  ExpectLost();
+}
+
+TEST_F(StallTest, OneThatComesBackWithAnErrorIsLost) {
+  Stall();
+  gpu.run_error = absl::StatusCode::kInternal;
+  gpu.run_gate.Open();
+  ExpectLost();
+}
+
+TEST_F(StallTest, OneThatStaysAwayIsLost) {
+  Stall();
+  clock.Advance(121s);
+  ExpectLost();
 }
 
 TEST_F(TrustTest, BatchesThatRunOutOfMemoryAreRetriedAndThenFailAsRetryable) {

@@ -1,0 +1,90 @@
+#include "engine/keys/build.h"
+
+#include <random>
+
+#include "absl/strings/str_cat.h"
+
+namespace rxhash::keys {
+namespace {
+
+// A fault in a stretch this long is always found, and checking takes under a millisecond.
+constexpr uint32_t kSpotCheckStretch = randomx::kDatasetItemCount / 64;
+
+// The items that a dataset should hold: by the plain code if the host has the cache, and else by the light copy.
+absl::StatusOr<std::vector<randomx::Item>> ExpectedItems(const Build& build, std::span<const uint32_t> indices) {
+  if (build.cache == nullptr) return build.light->ReadItems(indices);
+  std::vector<randomx::Item> items;
+  items.reserve(indices.size());
+  for (const uint32_t index : indices) items.push_back(randomx::ComputeDatasetItem(*build.cache, index));
+  return items;
+}
+
+// Checks both ends of a new dataset, and a random item of each stretch between them.
+absl::Status SpotCheck(const Build& build, const DeviceKey& dataset) {
+  std::minstd_rand random(std::random_device{}());
+  std::vector<uint32_t> indices = {0, randomx::kDatasetItemCount - 1};
+  for (uint32_t first = 0; first + kSpotCheckStretch <= randomx::kDatasetItemCount; first += kSpotCheckStretch) {
+    indices.push_back(first + random() % kSpotCheckStretch);
+  }
+  const absl::StatusOr<std::vector<randomx::Item>> items = dataset.ReadItems(indices);
+  if (!items.ok()) return items.status();
+  const absl::StatusOr<std::vector<randomx::Item>> expected = ExpectedItems(build, indices);
+  if (!expected.ok()) return expected.status();
+  return *items == *expected ? absl::OkStatus() : absl::DataLossError("a new dataset has a wrong item");
+}
+
+absl::Status MakeKeys(Build& build, Backend& backend, const CacheBuilder& build_cache) {
+  const KeyId& first = build.ids.front();
+  BuildControl control = {.should_stop = [&] { return build.stop.load(); },
+                          .on_progress = [&](double fraction) { build.progress = fraction; }};
+  if (build.way == Way::kCardCaches) {
+    std::vector<ByteSpan> texts;
+    texts.reserve(build.ids.size());
+    for (const KeyId& id : build.ids) texts.push_back(AsBytes(id.bytes));
+    auto keys = backend.BuildKeys(first.params, texts, control);
+    if (!keys.ok()) return keys.status();
+    build.keys = *std::move(keys);
+    return absl::OkStatus();
+  }
+  if (build.way == Way::kHostCache) {
+    auto cache = build_cache(first.params, AsBytes(first.bytes));
+    if (!cache.ok()) return absl::ResourceExhaustedError(cache.status().message());
+    build.cache = *std::move(cache);
+    control.should_stop = nullptr;  // The slow part is done, and the key may be wanted again by now.
+  }
+  absl::StatusOr<std::unique_ptr<DeviceKey>> key = nullptr;
+  if (build.way == Way::kCardDataset) {
+    key = backend.BuildDataset(*build.light, control);
+  } else if (!build.cache_only) {
+    key = backend.LoadKey(build.cache, build.form.mode, control);
+  }
+  if (!key.ok()) return key.status();
+  build.keys.push_back(*std::move(key));
+  return build.form.mode == Mode::kFast ? SpotCheck(build, *build.keys.front()) : absl::OkStatus();
+}
+
+}  // namespace
+
+void Build::Run(Backend& backend, const CacheBuilder& build_cache, const Clock& clock, Observer& observer) {
+  try {
+    status = MakeKeys(*this, backend, build_cache);
+  } catch (const std::bad_alloc&) {
+    status = absl::ResourceExhaustedError("the host is out of memory");
+  } catch (const std::system_error& error) {
+    status = absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
+  }
+  if (absl::IsCancelled(status) && !stop) status = absl::InternalError("it gave up a key unasked");
+  if (!status.ok()) keys.clear();
+  if (!status.ok() || way != Way::kHostCache) cache.reset();
+  seconds = ToSeconds(clock.Now() - start);
+  const DeviceInfo* device = way == Way::kHostCache ? nullptr : &backend.info();
+  for (const KeyId& id : ids) observer.OnBuild({id, device, form.mode, seconds, status});
+}
+
+void Disposal::Run(Observer& observer) {
+  key.reset();
+  cache.reset();
+  observer.OnEviction({id, device, form.mode});
+}
+
+}  // namespace rxhash::keys

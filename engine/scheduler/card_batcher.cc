@@ -1,0 +1,242 @@
+#include "engine/scheduler/card_batcher.h"
+
+#include <cmath>
+
+namespace rxhash::scheduler {
+namespace {
+
+// A line's turn in a batch is at least this long, so that few small jobs are split.
+constexpr size_t kShortestTurn = 256;
+
+// A card counts on this much of the time until a deadline, and of the host's speed. Being late costs more than being
+// early: a deadline is missed, or the host holds up jobs that the card has all but finished.
+constexpr double kReliance = 0.8;
+
+// However near a deadline, a batch may be this part of a full one, so that urgent jobs cannot starve the rest.
+constexpr size_t kLeastBatchDivisor = 8;
+
+// Enough that the host has work while one of their clients reads its answer and sends again.
+constexpr double kJobsLeftToHost = 4.0;
+
+// How long a card with a partly filled batch waits for another job, in parts of a lone hash's time: after any arrival,
+// while clients that it has just answered have yet to return, and in all. Those clients would otherwise settle into two
+// groups that alternate, each with half a batch.
+constexpr double kArrivalGap = 0.02;
+constexpr double kReturnGap = 0.15;
+constexpr double kLongestWait = 0.5;
+
+}  // namespace
+
+void CardBatcher::OfferFlow(Flow& flow, const keys::Key& key, Mode mode, Menu& menu, Time now) const {
+  const double lone_seconds = card_.speed(*flow.route.algorithm, mode).Seconds(1);
+  Backlog& backlog = menu.backlogs[static_cast<size_t>(flow.line->priority)];
+  bool has_rival = false;
+  bool host_can = false;
+  for (const Device& other : devices_) {
+    const std::optional<Mode> other_mode = other.ReadyMode(&key, flow.route);
+    if (&other == &card_ || !other_mode || now < other.paused_until) continue;
+    backlog.rivals.emplace(other.index, *other_mode);
+    has_rival = true;
+    host_can |= other.is_host;
+  }
+  // An estimate can be wrong, so work that the others have not touched for a batch's time is left to them no longer.
+  has_rival &= ToSeconds(now - std::max(flow.last_served, idle_since_)) < lone_seconds;
+  (has_rival ? backlog.rival_count : backlog.own_count) += flow.size;
+
+  size_t offered = 0;
+  for (auto& [age, task] : flow.tasks) {
+    if (offered >= card_.info.in(mode).full_batch_size) break;
+    if (host_can && ToSeconds(task.job->deadline - now) < lone_seconds) continue;
+    if (menu.lines.empty() || menu.lines.back().front().flow->line != flow.line) {
+      menu.lines.emplace_back();
+      ++backlog.line_count;
+    }
+    menu.lines.back().push_back({{&flow, &task, 0}, has_rival});
+    offered += task.size();
+  }
+}
+
+// A batch grows no further than the deadlines that can still be met allow.
+void CardBatcher::HeedDeadlines(const Kind& kind, Menu& menu, Time now) const {
+  const size_t full = card_.info.in(kind.second).full_batch_size;
+  menu.limit = full;
+  for (std::vector<Offer>& offers : menu.lines) {
+    std::ranges::sort(offers, {}, [](const Offer& offer) { return offer.task->age; });
+    size_t count = 0;
+    for (const Offer& offer : offers) {
+      count += offer.task->size();
+      const double seconds = kReliance * ToSeconds(offer.task->job->deadline - now);
+      const double in_time = card_.speed(*kind.first, kind.second).HashesWithin(seconds);
+      // Shares that the host will take set no limit.
+      const bool is_hosts = offer.has_rival && offer.flow->line->priority == Priority::kInteractive;
+      if (is_hosts || in_time >= menu.limit ||
+          card_.speed(*kind.first, kind.second).Seconds(count) * kReliance > seconds)
+        continue;
+      menu.limit = std::max<size_t>({static_cast<size_t>(in_time), count, full / kLeastBatchDivisor});
+      menu.hurried = offer.flow->line;
+    }
+  }
+  menu.limit = std::min(menu.limit, full);
+}
+
+std::map<CardBatcher::Kind, CardBatcher::Menu> CardBatcher::Survey(Time now) {
+  std::map<Kind, Menu> menus;
+  for (const Priority priority : kPriorities) {
+    for (Line& line : queue_.lines(priority)) {
+      for (Flow* flow : line.InSight()) {
+        const keys::Key* key = table_.Find(flow->key);
+        const std::optional<Mode> mode = card_.ReadyMode(key, flow->route);
+        if (mode) OfferFlow(*flow, *key, *mode, menus[{flow->route.algorithm, *mode}], now);
+      }
+    }
+  }
+  for (auto& [kind, menu] : menus) HeedDeadlines(kind, menu, now);
+  return menus;
+}
+
+// How much of the work that others could do the card should take, so that all end together.
+size_t CardBatcher::PartOf(const Kind& kind, const Menu& menu, Priority priority, Time now) const {
+  const Backlog& backlog = menu.backlogs[static_cast<size_t>(priority)];
+  const Backlog& bulk = menu.backlogs[static_cast<size_t>(Priority::kBulk)];
+  const Speed& speed = card_.speed(*kind.first, kind.second);
+  const size_t beside = priority == Priority::kBulk ? 0 : std::min(bulk.own_count + bulk.rival_count, menu.limit);
+  const Contender self = {speed.Seconds(1 + backlog.own_count + beside), 1.0 / speed.seconds_per_extra_hash()};
+  const auto part_beside_host_at = [&](double most_host_rate) {
+    std::vector<Contender> others;
+    for (const auto& [index, mode] : backlog.rivals) {
+      const Device& other = devices_[index];
+      const Speed& its = other.speed(*kind.first, mode);
+      // A card that is late is expected to be as late again.
+      const double busy_seconds = std::abs(ToSeconds(other.busy_until.value_or(now) - now));
+      others.push_back(
+          other.is_host ? Contender{its.Seconds(1), std::min(kReliance * other.Rate(*kind.first, mode), most_host_rate)}
+                        : Contender{busy_seconds + its.Seconds(1), 1.0 / its.seconds_per_extra_hash()});
+    }
+    return PartOfWork(backlog.rival_count, self, others);
+  };
+  const size_t part = part_beside_host_at(INFINITY);
+  const bool clients_return = returned_count_ > 0 && ToSeconds(now - idle_since_) < speed.Seconds(1);
+  if (part == 0 || priority != Priority::kBulk || !clients_return || backlog.line_count == 0) return part;
+  // The host then stays busy on a few jobs that it turns over quickly, and the rest do more good in the card's batch.
+  return part_beside_host_at(kJobsLeftToHost * backlog.rival_count / backlog.line_count / speed.Seconds(part));
+}
+
+// The lines take equal turns until the batch is full.
+std::vector<Pick> CardBatcher::Fill(const Kind& kind, Menu& menu, Time now) const {
+  std::ranges::sort(menu.lines, {}, [&](const std::vector<Offer>& offers) {
+    const Line* line = offers.front().flow->line;
+    return std::pair(line != menu.hurried, line->turn);
+  });
+  std::array parts = {PartOf(kind, menu, Priority::kInteractive, now), PartOf(kind, menu, Priority::kBulk, now)};
+  size_t room = menu.limit;
+  for (size_t before = 0; room > 0 && std::exchange(before, room) != room;) {
+    const size_t wanted = parts[0] + parts[1] + menu.backlogs[0].own_count + menu.backlogs[1].own_count;
+    const size_t turn = std::max(kShortestTurn, std::min(room, wanted) / menu.lines.size());
+    for (std::vector<Offer>& offers : menu.lines) {
+      size_t left = std::min(turn, room);
+      for (Offer& offer : offers) {
+        size_t& part = parts[static_cast<size_t>(offer.flow->line->priority)];
+        const size_t count = std::min({left, offer.task->size() - offer.count, offer.has_rival ? part : left});
+        offer.count += count;
+        left -= count;
+        room -= count;
+        part -= offer.has_rival ? count : 0;
+      }
+    }
+  }
+  std::vector<Pick> picks;
+  for (const std::vector<Offer>& offers : menu.lines) {
+    std::ranges::copy_if(offers, std::back_inserter(picks), [](const Offer& offer) { return offer.count > 0; });
+  }
+  return picks;
+}
+
+// When to start a partly filled batch of bulk work. Datasets take the card's time whether or not a batch runs beside
+// them, so waiting for those costs nothing.
+Time CardBatcher::StartTime(const Kind& kind, bool is_loading, Time now) {
+  const Speed& speed = card_.speed(*kind.first, kind.second);
+  const auto part_of_lone = [&](double part) { return FromSeconds(part * speed.Seconds(1)); };
+  if (!waiting_since_) waiting_since_ = now;
+  if (is_loading) return *waiting_since_ + FromSeconds(speed.Seconds(card_.info.in(kind.second).full_batch_size));
+  if (answered_count_ > 0 && returned_count_ >= answered_count_) return now;
+  const Time quiet = answered_count_ > 0 ? std::max(last_arrival_, idle_since_) + part_of_lone(kReturnGap)
+                                         : last_arrival_ + part_of_lone(kArrivalGap);
+  return std::min(quiet, *waiting_since_ + part_of_lone(kLongestWait));
+}
+
+Choice CardBatcher::Choose(bool is_loading, Time now) {
+  if (now < card_.paused_until) return {.retry = card_.paused_until};
+  std::map<Kind, Menu> menus = Survey(now);
+  if (interrupted_ && !menus.contains(*interrupted_)) interrupted_.reset();
+  std::vector<Kind> kinds;
+  for (const auto& [kind, menu] : menus) {
+    if (!menu.lines.empty()) kinds.push_back(kind);
+  }
+  std::ranges::sort(kinds, {}, [this](const Kind& kind) { return last_starts_[kind]; });  // They take turns.
+  for (const Kind& kind : kinds) {
+    Menu& menu = menus[kind];
+    Choice choice = {.picks = Fill(kind, menu, now), .mode = kind.second};
+    if (choice.picks.empty()) continue;
+    size_t count = 0;
+    bool can_wait = menu.hurried == nullptr;
+    for (const Pick& pick : choice.picks) {
+      count += pick.count;
+      can_wait &= pick.flow->line->priority == Priority::kBulk;
+    }
+    if (const Time start = can_wait && count < menu.limit ? StartTime(kind, is_loading, now) : now; now < start) {
+      return {.retry = start};
+    }
+    for (const Pick& pick : choice.picks) queue_.EndTurn(*pick.flow->line);
+    last_starts_[kind] = now;
+    waiting_since_.reset();
+    return choice;
+  }
+  waiting_since_.reset();
+  return {};
+}
+
+void CardBatcher::NoteArrival(const Job& job, ActiveBatch* running, Time now) {
+  if (!job.route.Allows(card_.index) || job.groups.empty()) return;
+  if (job.priority == Priority::kBulk) {
+    last_arrival_ = now;
+    ++returned_count_;
+  }
+  if (running == nullptr || job.deadline == kNever || interrupted_) return;
+  const Job::Group& group = job.groups.front();
+  const Route route = {group.algorithm, Purpose::kRequest, job.route.mode, job.route.devices};
+  const keys::Key* key = table_.Find(group.key);
+  const std::optional<Mode> mode = card_.ReadyMode(key, route);
+  const Flow* flow = queue_.Find(job.line, group.key, route);
+  if (!mode || flow == nullptr) return;
+  const Duration needed = FromSeconds(card_.speed(*group.algorithm, *mode).Seconds(flow->line->size) / kReliance);
+  const bool others_can = std::ranges::any_of(devices_, [&](const Device& other) {
+    if (&other == &card_ || !other.ReadyMode(key, route)) return false;
+    if (!other.is_host) return other.busy_until.value_or(now) < running->expected_end;
+    return flow->line->size <
+           other.Rate(*group.algorithm, *other.ReadyMode(key, route)) * ToSeconds(job.deadline - now);
+  });
+  // The interrupted jobs must have time for this batch and then a whole one of their own.
+  const Time redone =
+      job.deadline +
+      FromSeconds(card_.speed(running->algorithm(), running->mode).Seconds(running->hash_count) / kReliance);
+  const bool can_wait = std::ranges::all_of(running->pieces, [&](const ActiveBatch::Piece& piece) {
+    return piece.job->deadline > redone && piece.job->line != job.line;
+  });
+  if (others_can || !can_wait || now + needed > job.deadline || running->expected_end + needed <= job.deadline) return;
+  running->interrupted = true;
+  interrupted_ = {&running->algorithm(), running->mode};
+}
+
+void CardBatcher::NoteEnd(const ActiveBatch& batch, Time now) {
+  if (!batch.interrupted && interrupted_ == Kind(&batch.algorithm(), batch.mode)) interrupted_.reset();
+  idle_since_ = now;
+  returned_count_ = 0;
+  // A search sends its next job by itself, and well ahead.
+  answered_count_ = std::ranges::count_if(batch.pieces, [&](const ActiveBatch::Piece& piece) {
+    const Job& job = *piece.job;
+    return batch.status.ok() && job.priority == Priority::kBulk && job.gives_verdicts && !job.ended &&
+           job.queued_count == 0;
+  });
+}
+
+}  // namespace rxhash::scheduler

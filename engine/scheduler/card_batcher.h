@@ -1,0 +1,68 @@
+// Chooses a card's next batch, and when to start it.
+#pragma once
+
+#include "engine/scheduler/batches.h"
+
+namespace rxhash::scheduler {
+
+// A card needs about as long for one hash as for a thousand. So it takes only the work that it would finish before the
+// other devices, and it waits a little when more is about to come. Not thread-safe.
+class CardBatcher {
+ public:
+  CardBatcher(const Device& card, const Devices& devices, const keys::KeyTable& table, Queue& queue)
+      : card_(card), devices_(devices), table_(table), queue_(queue) {}
+
+  // `is_loading` says that keys for its next batch are being made ready. Moves the lines' turns on.
+  Choice Choose(bool is_loading, Time now);
+
+  // Interrupts the running batch, which may be null, if the job would otherwise miss a deadline that it can meet.
+  void NoteArrival(const Job& job, ActiveBatch* running, Time now);
+  void NoteEnd(const ActiveBatch& batch, Time now);
+
+ private:
+  // All the hashes of a batch have the same algorithm and mode.
+  using Kind = std::pair<const randomx::Algorithm*, Mode>;
+
+  // A task that the card could run. Its count is what the card takes.
+  struct Offer : Pick {
+    bool has_rival;  // Another device could run it too.
+  };
+
+  // The work of one kind and priority.
+  struct Backlog {
+    size_t own_count = 0;
+    size_t rival_count = 0;
+    size_t line_count = 0;
+    std::map<size_t, Mode> rivals;  // By their indices.
+  };
+
+  // The work of one kind.
+  struct Menu {
+    std::vector<std::vector<Offer>> lines;
+    std::array<Backlog, kPriorities.size()> backlogs;
+    size_t limit = SIZE_MAX;        // The largest batch that meets the deadlines in it,
+    const Line* hurried = nullptr;  // and whose is the tightest.
+  };
+
+  std::map<Kind, Menu> Survey(Time now);
+  void OfferFlow(Flow& flow, const keys::Key& key, Mode mode, Menu& menu, Time now) const;
+  void HeedDeadlines(const Kind& kind, Menu& menu, Time now) const;
+  size_t PartOf(const Kind& kind, const Menu& menu, Priority priority, Time now) const;
+  std::vector<Pick> Fill(const Kind& kind, Menu& menu, Time now) const;
+  Time StartTime(const Kind& kind, bool is_loading, Time now);
+
+  const Device& card_;
+  const Devices& devices_;
+  const keys::KeyTable& table_;
+  Queue& queue_;
+
+  std::map<Kind, Time> last_starts_;
+  std::optional<Kind> interrupted_;  // No batch is interrupted until this kind has had a whole one, or has no work.
+  Time idle_since_{};
+  std::optional<Time> waiting_since_;
+  Time last_arrival_{};        // Of a bulk job.
+  size_t answered_count_ = 0;  // Bulk jobs that its last batch finished,
+  size_t returned_count_ = 0;  // and those that have come since.
+};
+
+}  // namespace rxhash::scheduler

@@ -1,0 +1,85 @@
+#include "engine/scheduler/card_layout.h"
+
+#include <cmath>
+
+namespace rxhash::scheduler {
+namespace {
+
+using keys::Way;
+
+// Light mode and the host's caches are chosen only if they promise this much more. The estimates leave out the cores
+// and the host memory that they take, and a choice that is too close would keep changing.
+constexpr double kWorthwhileGain = 1.25;
+
+// This many hashes read as many items as a dataset holds.
+constexpr double kHashesPerDataset = 2080;
+
+// All the estimates are of the card's time for each key.
+struct Estimate {
+  double seconds = INFINITY;
+  size_t dataset_count = 1;
+};
+
+double HashingSeconds(const Device& card, const Workload& work, Mode mode, size_t keys_in_batch) {
+  const double batch = std::min(keys_in_batch * work.hashes_per_key, card.info.in(mode).full_batch_size);
+  return card.speed(*work.algorithm, mode).Seconds(batch) * work.hashes_per_key / batch;
+}
+
+// Between one cache and the next, when the card has room for `ahead` of them beside the keys in its batch.
+double SupplySeconds(const Device& card, const Workload& work, bool on_card, size_t ahead) {
+  return on_card ? card.BuildSeconds(Way::kCardCaches, Mode::kLight) / ahead : 1.0 / work.host_caches_per_second;
+}
+
+// More datasets make fuller batches, but leave less room for the caches that must be ready when a batch ends.
+Estimate WithDatasets(const Device& card, const Workload& work, bool on_card) {
+  const KeyCost& cost = card.info.fast.key_cost;
+  const size_t dataset_bytes = cost.device_bytes - (on_card ? cost.transient_bytes : 0);
+  const double build_seconds = card.BuildSeconds(on_card ? Way::kCardDataset : Way::kLoad, Mode::kFast);
+  Estimate best;
+  for (size_t count = 1; count <= work.key_count && count * dataset_bytes <= work.bytes; ++count) {
+    double seconds = build_seconds + HashingSeconds(card, work, Mode::kFast, count);
+    if (count < work.key_count) {
+      const size_t ahead = (work.bytes - count * dataset_bytes) / card.info.light.key_cost.device_bytes;
+      if (on_card && ahead < count) continue;
+      seconds = std::max(seconds, SupplySeconds(card, work, on_card, ahead));
+    }
+    // Once batches are full the estimates are equal but for rounding, and more datasets serve more clients at once.
+    if (static_cast<float>(seconds) <= static_cast<float>(best.seconds)) best = {seconds, count};
+  }
+  return best;
+}
+
+// If the keys do not all fit, half of those that do are in the batch while the other half are built. A new key's items
+// are no cheaper to compute one by one than they are for its dataset.
+double InLightMode(const Device& card, const Workload& work) {
+  const size_t room = work.bytes / card.info.light.key_cost.device_bytes;
+  const size_t in_batch = room >= work.key_count ? work.key_count : std::max<size_t>(room / 2, 1);
+  const double seconds = HashingSeconds(card, work, Mode::kLight, in_batch) +
+                         card.BuildSeconds(Way::kCardDataset, Mode::kFast) * work.hashes_per_key / kHashesPerDataset;
+  return room >= work.key_count ? seconds
+                                : std::max(seconds, SupplySeconds(card, work, card.builds_caches(), in_batch));
+}
+
+}  // namespace
+
+CardLayout ChooseLayout(const Device& card, const Workload& work, ModePolicy policy) {
+  CardLayout layout = {.mode = card.best_mode(), .builds_caches = card.builds_caches()};
+  if (layout.mode == Mode::kLight || work.key_count == 0) return layout;
+
+  const Estimate from_host = WithDatasets(card, work, false);
+  const Estimate from_card = card.builds_caches() ? WithDatasets(card, work, true) : Estimate{};
+  const bool card_wins = card.builds_caches() && from_card.seconds <= from_host.seconds * kWorthwhileGain;
+  const Estimate& fast = card_wins ? from_card : from_host;
+  layout.dataset_count = fast.dataset_count;
+  layout.is_crowded = fast.dataset_count < work.key_count;
+
+  const bool may_choose = card.Offers(Mode::kLight) && (policy == ModePolicy::kAuto || layout.is_crowded);
+  if (may_choose && InLightMode(card, work) * kWorthwhileGain < fast.seconds) {
+    layout.mode = Mode::kLight;
+  } else {
+    layout.builds_caches = card_wins;
+  }
+  return layout;
+}
+
+}  // namespace rxhash::scheduler

@@ -1,0 +1,58 @@
+// Whether a device's results are believed: known answers, rechecks and audits, and what becomes of a device that fails
+// them or stalls.
+#pragma once
+
+#include <random>
+
+#include "engine/scheduler/batches.h"
+
+namespace rxhash::scheduler {
+
+// Not thread-safe.
+class Trust {
+ public:
+  Trust(const Options& options, Devices& devices, keys::KeyTable& table, Jobs& jobs, Batches& batches, Outbox& outbox)
+      : options_(options), devices_(devices), table_(table), jobs_(jobs), batches_(batches), outbox_(outbox) {}
+
+  // Gives a batch's results to their jobs, or has the host compute them again first.
+  void Settle(const ActiveBatch& batch, Time now);
+
+  // Its running work, and its hashes that have been neither sent nor confirmed, are done again elsewhere. Only after a
+  // stall may it return.
+  void TakeOut(Device& device, Fault fault, const absl::Status& cause, Time now);
+
+  void StartSelfTest(Device& device, Time now);
+  void ReviewSelfTests(Time now);
+
+  // Takes out cards that are late, tests those that have come back, and gives up on those that have not.
+  void WatchForStalls(Time now);
+
+  // Fails if results would need rechecks and the host, which makes them, has been taken out.
+  absl::Status CheckRechecks() const;
+
+ private:
+  void CompareChecks(const ActiveBatch& batch, Time now);
+  bool NeedsRecheck(const ActiveBatch::Piece& piece, const ItemResult& result) const;
+  void Audit(const ActiveBatch& batch, Time now);
+  std::shared_ptr<Job> AddOwnJob(std::span<const Item> items, const Route& route, Priority priority, Time now);
+  void RedoUnsent(const Device& device, Time now);
+  void Admit(Device& device);
+  void Lose(Device& device);
+  bool IsLate(const Device& card, Time now) const;
+  bool IsQuiet(const Device& card) const;
+
+  const Options& options_;
+  Devices& devices_;
+  keys::KeyTable& table_;
+  Jobs& jobs_;
+  Batches& batches_;
+  Outbox& outbox_;
+
+  std::map<size_t, std::shared_ptr<Job>> self_tests_;  // By device.
+  std::map<size_t, Time> stall_times_;                 // Of the devices that may yet return.
+  std::vector<std::shared_ptr<Job>> audits_;
+  size_t cacheless_sample_count_ = 0;
+  std::mt19937_64 random_{std::random_device{}()};
+};
+
+}  // namespace rxhash::scheduler

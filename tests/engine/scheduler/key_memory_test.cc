@@ -1,0 +1,164 @@
+// What the key planner keeps, builds and evicts.
+#include "tests/engine/scheduler/simulation.h"
+
+namespace rxhash::scheduler {
+namespace {
+
+using randomx::kCacheSize;
+using randomx::kDatasetSize;
+using ::testing::ElementsAre;
+
+class KeyMemoryTest : public Simulation {
+ protected:
+  void Open(size_t host_bytes) {
+    options.host_memory_bytes = host_bytes;
+    gpu.info.key_memory_bytes = 2 * gpu.info.fast.key_cost.device_bytes;
+    Start({&cpu, &gpu});
+  }
+
+  void Use(const std::string& key, const JobOptions& job_options = {.device = DeviceKind::kCpu}) {
+    EXPECT_TRUE(Await(Submit(Many(key, 1), job_options))->ok()) << key;
+  }
+
+  const JobOptions cpu_fast = {Mode::kFast, DeviceKind::kCpu};
+  const JobOptions gpu_fast = {Mode::kFast, DeviceKind::kGpu};
+};
+
+TEST_F(KeyMemoryTest, TheLeastRecentlyUsedKeyGoes) {
+  Open(3 * kCacheSize);
+  for (const char* key : {"a", "b", "c", "a", "d"}) Use(key);
+  EXPECT_THAT(Keys(), ElementsAre("a", "c", "d"));
+  EXPECT_EQ(scheduler->keys().Describe(Id("a"), clock.Now()).hash_count, 2);
+  EXPECT_EQ(scheduler->GetSnapshot(clock.Now()).host_memory.cache_bytes, 3 * kCacheSize);
+}
+
+TEST_F(KeyMemoryTest, ALiveKeyOutlastsKeysThatAreUsedOnceUntilItFallsOutOfUse) {
+  Open(2 * kCacheSize);
+  for (const char* key : {"live", "live", "a", "b", "c"}) Use(key);
+  EXPECT_THAT(Keys(), ElementsAre("c", "live"));
+  RunFor(keys::kRecentTime);
+  Use("d");
+  EXPECT_THAT(Keys(), ElementsAre("c", "d"));
+}
+
+TEST_F(KeyMemoryTest, AKeyThatComesBackAfterItsEvictionIsLive) {
+  Open(2 * kCacheSize);
+  for (const char* key : {"live", "a", "b", "live", "c", "d", "live"}) Use(key);
+  EXPECT_EQ(events["cache live"], 2);
+}
+
+// A budget in caches, and the keys that it holds.
+class DriverTest : public KeyMemoryTest, public ::testing::WithParamInterface<std::pair<size_t, size_t>> {};
+
+TEST_P(DriverTest, TakesThePlaceOfCachesInASmallBudget) {
+  gpu.info.driver_bytes = kCacheSize;
+  Open(GetParam().first * kCacheSize);
+  for (int key = 0; key < 12; ++key) Use(std::to_string(key));
+  EXPECT_EQ(Keys().size(), GetParam().second);
+}
+
+INSTANTIATE_TEST_SUITE_P(Budgets, DriverTest,
+                         ::testing::ValuesIn(std::vector<std::pair<size_t, size_t>>{
+                             {1, 1}, {2, 2}, {3, 2}, {9, 8}, {10, 10}}));
+
+TEST_F(KeyMemoryTest, StrangersEvictEachOtherBeforeADataset) {
+  Open(kDatasetSize + 2 * kCacheSize);
+  Use("pool", cpu_fast);
+  for (const char* key : {"a", "b", "c"}) Use(key);
+  EXPECT_TRUE(Holds("pool", 0, Mode::kFast));
+}
+
+TEST_F(KeyMemoryTest, ADatasetThatNothingWaitsForGivesWayToACache) {
+  options.mode = ModePolicy::kFast;
+  cpu.info.fast.key_cost.build_seconds = 1.0;
+  Open(kDatasetSize + kCacheSize);
+  Use("old");
+  RunUntil([&] { return Holds("old", 0, Mode::kFast); });
+  Use("old");
+  EXPECT_LT(Await(Submit(Many("new", 1)))->seconds(), 0.8);
+  EXPECT_TRUE(Holds("old", 0, Mode::kLight));
+}
+
+TEST_F(KeyMemoryTest, AtAKeyChangeTheDatasetMovesOnceTheOldKeyIsOutOfUseAndStaysMoved) {
+  options.mode = ModePolicy::kFast;
+  cpu.info.fast.key_cost.build_seconds = 1.0;
+  Open(kDatasetSize + 2 * kCacheSize);
+  const auto use_for = [&](const std::vector<std::string>& keys, Duration span) {
+    for (const Time end = clock.Now() + span; clock.Now() < end; RunFor(2s)) {
+      for (const std::string& key : keys) Use(key);
+    }
+  };
+  use_for({"old"}, 5s);
+  use_for({"old", "new"}, 40s);
+  EXPECT_TRUE(Holds("old", 0, Mode::kFast));
+  use_for({"new"}, 35s);
+  use_for({"old", "new"}, 40s);
+  EXPECT_TRUE(Holds("new", 0, Mode::kFast));
+  EXPECT_EQ(cpu.dataset_count, 2);
+}
+
+TEST_F(KeyMemoryTest, BuildsAreCappedAndTheHostsDatasetTakesNoneOfThem) {
+  options.max_build_count = 3;
+  Open(size_t{32} << 30);
+  for (const char* key : {"x", "y"}) Submit(Many(key, 1), cpu_fast);
+  RunFor(1s);
+  std::vector<Work> work;
+  work.reserve(9);
+  for (int i = 0; i < 9; ++i) work.push_back({std::to_string(i)});
+  EXPECT_NEAR(Await(Submit(work))->seconds(), 3 * host_cache_seconds, 0.1);
+  RunFor(40s);
+  EXPECT_EQ(cpu.dataset_count, 1);
+}
+
+TEST_F(KeyMemoryTest, AGpuEvictsItsOwnCopiesAndLeavesTheCaches) {
+  Open(size_t{32} << 30);
+  Prepare({Id("pinned"), Mode::kFast, DeviceKind::kGpu, true});
+  for (const char* key : {"a", "b", "a"}) Use(key, gpu_fast);
+  EXPECT_TRUE(Holds("pinned", 1, Mode::kFast));
+  EXPECT_EQ(gpu.dataset_count, 4);
+  EXPECT_EQ(caches.build_count, 3);
+
+  EXPECT_TRUE(Await(Prepare({Id("a"), Mode::kFast, DeviceKind::kGpu, true}))->ok());
+  EXPECT_EQ(ReasonOf(Prepare({Id("b"), Mode::kFast, DeviceKind::kGpu})->result.status()), Reason::kKeyDoesNotFit);
+}
+
+TEST_F(KeyMemoryTest, APinEndsAfterItsTimeUnlessItIsRenewed) {
+  Open(kCacheSize);
+  const auto pin = [&](Duration time) { Await(Prepare({.id = Id("pinned"), .pin = true, .pin_time = time})); };
+  pin(10s);
+  RunFor(8s);
+  pin(10s);
+  pin(1s);
+  RunFor(9s);
+  EXPECT_EQ(ReasonOf(Await(Submit(Many("other", 1)))->result->at(0).status), Reason::kKeyDoesNotFit);
+  RunFor(1s);
+  EXPECT_FALSE(scheduler->keys().Describe(Id("pinned"), clock.Now()).pinned);
+  Use("other");
+}
+
+TEST_F(KeyMemoryTest, AFailedAllocationEvictsAnUnusedKeyAndNeverOneThatHasWork) {
+  Open(4 * kCacheSize);
+  for (const char* key : {"oldest", "older", "newer"}) Use(key);
+  caches.out_of_memory = true;
+  std::vector<Work> work = Many("oldest", 500);
+  work.insert(work.begin(), {"key"});
+  const RequestPtr request = Await(Submit(work, {.device = DeviceKind::kCpu}));
+  EXPECT_EQ(ReasonOf(request->result->front().status), Reason::kOutOfMemory);
+  EXPECT_EQ(request->result->back().status, absl::OkStatus());
+  caches.out_of_memory = false;
+  Use("key");
+  EXPECT_THAT(Keys(), ElementsAre("key", "newer", "oldest"));
+}
+
+TEST_F(KeyMemoryTest, WarmKeysAreAllThereWhenTheEngineIsReady) {
+  options.warm_keys = {{.id = Id("one")}, {.id = Id("two")}, {.id = Id("three")}};
+  options.max_build_count = 1;
+  Open(3 * kCacheSize);
+  Keep(5, {}, [](size_t i) { return Many(std::to_string(i), 1); });
+  RunUntil([&] { return scheduler->Readiness().ok(); });
+  for (const char* key : {"one", "two", "three"}) EXPECT_TRUE(Holds(key, 0, Mode::kLight)) << key;
+  Use("stranger");
+}
+
+}  // namespace
+}  // namespace rxhash::scheduler
