@@ -67,6 +67,12 @@ int CannotServe(absl::string_view cause) {
   std::abort();
 }
 
+// gRPC aborts if one of its first threads cannot start. This runs on the thread that aborts, and ends the process in
+// ExitOnException if that was the cause. Otherwise the abort goes on.
+void ExplainAbort(int /*signal*/) noexcept {
+  std::thread([] {}).join();
+}
+
 // Threads inherit the mask of signals.
 void PrepareProcess() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -102,7 +108,7 @@ class Supervisor {
   Supervisor(const Options& options, std::unique_ptr<Server> server) : options_(options), server_(std::move(server)) {}
 
   int Run() {
-    std::thread starter([this] { AnnounceReadiness(); });
+    std::thread starter;
     std::thread stopper([&] {
       stop_.wait();
       server_->Drain();
@@ -111,6 +117,7 @@ class Supervisor {
       server_.reset();
       stopped_ = true;
     });
+    starter = std::thread([this] { AnnounceReadiness(); });
     const absl::Status cause = AwaitReasonToStop();
     const int status = cause.ok() ? 0 : CannotServe(cause.message());
     NotifySystemd("STOPPING=1");
@@ -178,7 +185,9 @@ int StartAndSupervise(const Options& options) {
   if (const auto room = CachesBesidePins(options.engine); !room.ok()) return CannotServe(room.status().message());
   absl::StatusOr<Devices> devices = OpenDevices(options);
   if (!devices.ok()) return CannotServe(devices.status().message());
+  const auto on_abort = std::signal(SIGABRT, ExplainAbort);
   auto server = Server::Start(options, *std::move(devices));
+  std::signal(SIGABRT, on_abort);
   if (!server.ok()) return CannotServe(server.status().message());
   for (const auto& port : (*server)->ports()) {
     LineWriter::StandardOutput().Write(absl::StrCat(port->name(), " ", port->endpoint().ToString(), "\n"));

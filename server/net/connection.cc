@@ -82,7 +82,7 @@ void Connection::Cut() const {
 }
 
 std::string PeerName(std::string_view text) {
-  const std::string bare =
+  std::string bare =
       absl::StrReplaceAll(ToAbsl(text), {{"ipv4:", ""}, {"ipv6:", ""}, {"%5B", ""}, {"%5D", ""}, {"[", ""}, {"]", ""}});
   const size_t colon = bare.rfind(':');
   if (colon == std::string::npos) return bare;

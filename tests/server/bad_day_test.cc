@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include <fstream>
+#include <future>
 #include <list>
 
 #include "absl/strings/str_cat.h"
@@ -151,17 +152,39 @@ TEST_F(BadDay, ALogThatNobodyReadsStopsNothingAndCountsWhatItDrops) {
 
 TEST_F(BadDay, WithLittleAddressSpaceItServesOrExitsWithTheCause) {
   if (kSanitizerOwnsMemory) GTEST_SKIP() << "AddressSanitizer cannot run under ulimit -v";
-  for (const int mebibytes : {70, 100, 130, 160, 200, 400, 600, 1024}) {
-    const absl::Status status = Start(absl::StrCat("ulimit -v ", mebibytes << 10));
+  const auto serves = [&](const std::string& limits) {
+    const absl::Status status = Start(limits);
     if (status.ok()) {
-      EXPECT_THAT(Hash(), ::testing::AnyOf(kTrueHash, "ERROR_REASON_OUT_OF_MEMORY")) << mebibytes;
-      EXPECT_EQ(process_->Stop(), 0) << mebibytes;
+      EXPECT_THAT(Hash(), ::testing::AnyOf(kTrueHash, "ERROR_REASON_OUT_OF_MEMORY")) << limits;
+      EXPECT_EQ(process_->Stop(), 0) << limits;
     } else {
-      EXPECT_THAT(status.ToString(),
-                  AllOf(HasSubstr("status 1:"), ContainsRegex("cannot serve[^\n]*(thread|memory|allocate)")));
+      EXPECT_THAT(status.ToString(), AllOf(HasSubstr("status 1:"), ContainsRegex("cannot serve[^\n]*(thread|memory)")));
     }
-    EXPECT_TRUE(status.ok() || mebibytes < 1024) << status;
+    return status.ok();
+  };
+  for (const int mebibytes : {400, 600, 1024}) serves(absl::StrCat("ulimit -v ", mebibytes << 10));
+  // With room for one more stack each time, every thread of the start fails in turn.
+  constexpr int kStackKiB = 256 << 10;
+  int stack_count = 1;
+  while (!serves(absl::StrCat("ulimit -s ", kStackKiB, "; ulimit -v ", stack_count * kStackKiB + kStackKiB * 3 / 4))) {
+    ASSERT_LT(++stack_count, 200);
   }
+  EXPECT_GT(stack_count, 10);
+}
+
+TEST_F(BadDay, RunningOutOfAddressSpaceLaterCostsOnlyTheRequest) {
+  if (kSanitizerOwnsMemory) GTEST_SKIP() << "AddressSanitizer cannot run under ulimit -v";
+  ASSERT_EQ(Start("ulimit -s 131072"), absl::OkStatus());
+  ASSERT_EQ(Hash(), kTrueHash);
+  size_t pages = 0;
+  std::ifstream(absl::StrCat("/proc/", process_->pid(), "/statm")) >> pages;
+  const rlim_t earlier = SetLimit(RLIMIT_AS, pages * getpagesize() + (64 << 20));  // Too little for a thread or a key.
+  EXPECT_EQ(Hash("new"), "ERROR_REASON_OUT_OF_MEMORY");
+  EXPECT_EQ(Hash(), kTrueHash);
+  EXPECT_EQ(InfoAsNewClient(), "OK");
+  SetLimit(RLIMIT_AS, earlier);
+  EXPECT_TRUE(Eventually([&] { return Hash("new").size() == 64; }));
+  EXPECT_EQ(process_->Stop(), 0);
 }
 
 TEST_F(BadDay, TheMemoryOfUnfinishedUploadsGoesBackToTheSystem) {
@@ -243,6 +266,26 @@ TEST_F(LostDevice, TheLastOneEndsTheServer) {
   BreakTheGpu();
   EXPECT_THAT(Verdict(), HasSubstr("no device is left; gpu0: "));
   EXPECT_EQ(Probe("/healthz"), 503);
+}
+
+TEST_F(LostDevice, AStalledOneMayReturnAndDoesNotEndTheServer) {
+  Serve({"--backend=cuda", "--exit-on-device-loss", "--stall-timeout=2s"}, true);
+  gpu_.ignores_stop = true;
+  gpu_.run_gate.Close();
+  auto stalled = std::async(std::launch::async, [&] { return Invoke(*stub_, &Stub::Verify, ManyProofs(1)); });
+  EXPECT_TRUE(Eventually([&] { return Probe("/readyz") == 503; }));
+  EXPECT_EQ(Probe("/healthz"), 200);
+  gpu_.run_gate.Open();
+  EXPECT_TRUE(Eventually([&] { return Health(channel_, "") == "SERVING"; }));
+  EXPECT_EQ(Verdict(), "");
+}
+
+TEST_F(LostDevice, TheCpuThatRechecksEndsTheServer) {
+  Serve({"--backend=cuda"}, true);
+  cpu_.run_error = absl::StatusCode::kInternal;
+  Ask(&Stub::Verify, "key: 'k' items { input: 'a' difficulty: '1000000000000' }");
+  EXPECT_TRUE(Eventually([&] { return Probe("/readyz") == 503; }));
+  EXPECT_THAT(Verdict(), HasSubstr("cpu: "));
 }
 
 TEST_F(LostDevice, OneOfSeveralDoesNot) {
