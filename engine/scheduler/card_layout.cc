@@ -14,6 +14,8 @@ constexpr double kWorthwhileGain = 1.25;
 // This many hashes read as many items as a dataset holds.
 constexpr double kHashesPerDataset = 2080;
 
+constexpr double kRounding = 1e-6;
+
 // All the estimates are of the card's time for each key.
 struct Estimate {
   double seconds = INFINITY;
@@ -43,8 +45,9 @@ Estimate WithDatasets(const Device& card, const Workload& work, bool on_card) {
       if (on_card && ahead < count) continue;
       seconds = std::max(seconds, SupplySeconds(card, work, on_card, ahead));
     }
-    // Once batches are full the estimates are equal but for rounding, and more datasets serve more clients at once.
-    if (static_cast<float>(seconds) <= static_cast<float>(best.seconds)) best = {seconds, count};
+    // Once batches are full, more datasets are no faster. But each line should have one, and one more for its next key.
+    const bool is_wanted = count <= work.line_count + 1 || count == work.key_count;
+    if (seconds < best.seconds * (is_wanted ? 1 + kRounding : 1 - kRounding)) best = {seconds, count};
   }
   return best;
 }

@@ -11,6 +11,7 @@ struct Workload {
   size_t hashes_per_key = 0;
   size_t bytes = 0;                     // The card's memory for these keys.
   double host_caches_per_second = 0.0;  // What the host could supply.
+  size_t line_count = 1;
 };
 
 struct CardLayout {

@@ -14,13 +14,15 @@ using keys::Way;
 Workload WorkloadOf(const PlanInput& input, const KeyLimits& limits, std::span<const RankedKey> ranked,
                     const Needs& needs, const Device& card) {
   Workload workload = {.algorithm = &randomx::Algorithms().front(),
-                       .bytes = static_cast<size_t>(std::max<int64_t>(limits.unpinned()[card.index], 0))};
+                       .bytes = static_cast<size_t>(std::max<int64_t>(limits.unpinned()[card.index], 0)),
+                       .line_count = 0};
   std::vector<size_t> counts;
   for (size_t rank = ranked.size(); rank-- > 0;) {
     const DeviceWork& work = needs.work[rank][card.index];
     const keys::Copy& dataset = (*ranked[rank].key)[card.form(Mode::kFast)];
     if (dataset.pinned(input.now) || !(work.any() || dataset.held())) continue;
     ++workload.key_count;
+    workload.line_count += ranked[rank].place == 0 ? 1 : 0;
     if (work.hash_count == 0) continue;
     counts.push_back(work.hash_count);
     workload.algorithm = work.algorithm;
@@ -41,7 +43,8 @@ class Claimer {
         limits_(limits),
         host_(input.devices.host()),
         layouts_(std::move(layouts)),
-        left_(limits.capacity()) {}
+        left_(limits.capacity()),
+        host_build_count_(std::ranges::count(input.table.builds(), Way::kHostCache, &keys::Build::way)) {}
 
   void ClaimPinned(const Key& key) {
     const RankedKey entry = {.key = &key, .waiting_since = key.first_wanted};
@@ -119,7 +122,7 @@ class Claimer {
       layout.dataset_count -= Claim(entry, fast, true) ? 1 : 0;
     } else if (!key[fast].held()) {
       // Its dataset must wait for memory, but its cache can be built meanwhile.
-      Claim(entry, *SourceOf(WayOf(entry, fast), fast), true);
+      Claim(entry, *SourceOf(WayOf(entry, fast, true), fast), true, true);
       Refuse(key[fast], true);
     }
   }
@@ -139,21 +142,27 @@ class Claimer {
     return hash_count > 0 && hash_count * saving >= device.BuildSeconds(Way::kLoad, Mode::kFast);
   }
 
-  // Whether a card starts from a cache of its own and not from the host's.
-  bool UsesOwnCache(const RankedKey& entry, const Device& card) const {
+  // Whether a card should start from a cache of its own. A key that is needed now takes whichever way is quicker. One
+  // that `is_ahead` of its hashes has time, and spares the host.
+  bool UsesOwnCache(const RankedKey& entry, const Device& card, bool is_ahead) const {
     const Key& key = *entry.key;
     const keys::Copy& light = key[card.form(Mode::kLight)];
     if (!card.builds_caches() || light.phase == keys::Copy::Phase::kFailed) return false;
     if (light.held() || key[host_cache()].held()) return light.held();
     if (!limits_.Obstacle(key, host_cache()).ok()) return true;
-    if (entry.is_one_of_many) return layouts_[card.index].builds_caches;
-    return card.BuildSeconds(Way::kCardCaches, Mode::kLight) <
-           host_.BuildSeconds(Way::kHostCache, Mode::kLight) + card.BuildSeconds(Way::kLoad, Mode::kLight);
+    if (!layouts_[card.index].builds_caches || claims.IntentOf(key[host_cache()]) == Intent::kKept) return false;
+    const bool host_is_free = host_build_count_ < input_.options.max_build_count &&
+                              left_.Covers(host_.index, input_.table.LoadingSize(host_cache()));
+    return is_ahead || !host_is_free ||
+           card.BuildSeconds(Way::kCardCaches, Mode::kLight) <
+               host_.BuildSeconds(Way::kHostCache, Mode::kLight) + card.BuildSeconds(Way::kLoad, Mode::kLight);
   }
 
-  Way WayOf(const RankedKey& entry, keys::Form form) const {
+  Way WayOf(const RankedKey& entry, keys::Form form, bool is_ahead) const {
     if (form == host_cache()) return Way::kHostCache;
-    if (!UsesOwnCache(entry, input_.devices[form.device])) return Way::kLoad;
+    const Device& device = input_.devices[form.device];
+
+    if (!UsesOwnCache(entry, device, is_ahead)) return Way::kLoad;
     return form.mode == Mode::kLight ? Way::kCardCaches : Way::kCardDataset;
   }
 
@@ -171,17 +180,18 @@ class Claimer {
   }
 
   // Claims a copy and, if it must be built, what it is built from.
-  bool Claim(const RankedKey& entry, keys::Form form, bool required) {
+  bool Claim(const RankedKey& entry, keys::Form form, bool required, bool is_ahead = false) {
     const Key& key = *entry.key;
     const keys::Copy& copy = key[form];
     is_unbuilt_ |= !copy.ready();
     if (claims.IntentOf(copy) == Intent::kKept || Keep(key, form)) return true;
     if (copy.held() || copy.phase == keys::Copy::Phase::kFailed) return Refuse(copy, required);
 
-    const Way way = WayOf(entry, form);
+    const Way way = WayOf(entry, form, is_ahead);
     const std::optional<keys::Form> source = SourceOf(way, form);
     const keys::Size size = way == Way::kLoad ? input_.table.LoadingSize(form) : input_.table.RestingSize(form);
     if ((source && !Claim(entry, *source, required)) || !Take(copy, form, size)) return Refuse(copy, required);
+    host_build_count_ += way == Way::kHostCache ? 1 : 0;
     claims.missing.push_back({&key, form, way, size, !source || key[*source].ready(), required,
                               builds_before_[entry.demand], entry.waiting_since});
     return true;
@@ -206,6 +216,7 @@ class Claimer {
   const Device& host_;
   std::vector<CardLayout> layouts_;  // By device. Their counts of datasets fall as datasets are claimed.
   Ledger left_;
+  size_t host_build_count_;                                  // Of caches, running or claimed.
   std::unordered_map<const Key*, size_t> host_hash_counts_;  // Queued for it alone, in either mode.
   std::unordered_map<const Demand*, size_t> builds_before_;
   bool is_unbuilt_ = false;  // Whether the key in hand has claimed a copy that is not ready.

@@ -127,10 +127,11 @@ class Stepper {
   }
 
   bool HasBuilder(const MissingCopy& copy) {
-    const Time gathered = copy.key->first_wanted + kCacheGatherTime;
-    if (copy.way == keys::Way::kCardCaches && input_.now < gathered) {
-      plan_.again = std::min(plan_.again, gathered);
-      return false;
+    if (copy.way == keys::Way::kCardCaches) {
+      // Datasets give their caches' memory back one by one, and those too should be refilled together.
+      const Time gathered = copy.key->first_wanted + kCacheGatherTime;
+      if (input_.now < gathered) plan_.again = std::min(plan_.again, gathered);
+      if (input_.now < gathered || RunningCount(keys::Way::kCardDataset, copy.form) > 0) return false;
     }
     // The host's dataset takes all its cores.
     const size_t on_host = copy.way == keys::Way::kHostCache ? input_.options.max_build_count : 1;

@@ -62,9 +62,6 @@ class Observer : public keys::Observer {
 
   // A device that was taken out will not return before the engine is restarted.
   virtual void OnDeviceLost(const DeviceInfo&, const absl::Status& /*cause*/) {}
-
-  // Engine::Readiness() may have changed; ask it.
-  virtual void OnReadinessChange() {}
 };
 
 struct DeviceSnapshot {

@@ -233,10 +233,7 @@ Outbox Scheduler::Collect(Time now) {
     for (const FailedWant& failed : failures) jobs_.FailFlow(failed.line, failed.key, failed.route, failed.error, now);
     preparations_.Review(failures, now);
   }
-  if (std::pair readiness(Readiness(), CanServe()); readiness != reported_readiness_) {
-    reported_readiness_ = std::move(readiness);
-    outbox_.events.emplace_back([](Observer& observer) { observer.OnReadinessChange(); });
-  }
+
   outbox_.disposals = table_.TakeDisposals();
   return std::exchange(outbox_, {});
 }

@@ -94,7 +94,6 @@ class Scheduler {
   Slots range_slots_;
   size_t range_count_ = 0;
   Time next_round_{};
-  std::pair<absl::Status, bool> reported_readiness_;
 };
 
 }  // namespace rxhash::scheduler

@@ -65,12 +65,14 @@ TEST_P(MachineTest, KeysFlowThroughTheCardAndTheHostBuildsFewCaches) {
   gpu.info = ScaledCard(machine.scratchpad_count, machine.dataset_count, machine.cache_count);
   options.host_memory_bytes = size_t{4} << 30;
   Start({&cpu, &gpu});
-  EXPECT_GT(Replay(machine.key_count), machine.least_rate);
+  const double rate = Replay(machine.key_count);
+  RecordProperty("rate", static_cast<int>(rate));
+  EXPECT_GT(rate, machine.least_rate);
   EXPECT_TRUE(AllRight());
   EXPECT_EQ(gpu.dataset_count, machine.key_count);
   EXPECT_LE(gpu.own_cache_count, machine.key_count);
   EXPECT_TRUE(std::ranges::all_of(gpu.batches(), &FakeDevice::BatchRecord::all_fast));
-  EXPECT_LE(caches.build_count, 2 + machine.key_count / 8);
+  EXPECT_LE(caches.build_count, options.max_build_count + 2 + machine.key_count / 8);
   EXPECT_GE(events["audit gpu0 agreed"], 1);
 }
 
@@ -85,7 +87,7 @@ TEST_F(HistoryTest, AHostThatServesTooBuildsNoCachesJustToHelp) {
   for (ModeInfo* mode : {&cpu.info.light, &cpu.info.fast}) mode->hashes_per_second /= kScale;
   Start({&cpu, &gpu});
   EXPECT_GT(Replay(50), 12500);
-  EXPECT_LE(caches.build_count, 3);
+  EXPECT_LE(caches.build_count, options.max_build_count + 2);
 }
 
 TEST_F(HistoryTest, WithRoomForOneCacheTheHostSuppliesThem) {
@@ -117,6 +119,7 @@ TEST_F(HistoryTest, NoProofIsRejectedOnACacheThatOnlyTheCardBuilt) {
   options.recheck_rejected = options.recheck_blocks = false;
   options.audit_fraction = 0.0;
   gpu.corrupts_caches = true;
+  gpu.info.cache_build.seconds = 0.1;
   Start({&cpu, &gpu});
   std::vector<Work> work;
   for (int key = 0; key < 8; ++key) {
@@ -144,6 +147,7 @@ TEST_F(HistoryTest, AnAuditFindsACardThatCorruptsItsCaches) {
 
 TEST_F(HistoryTest, ABadDatasetFromTheCardsOwnCacheIsNeverUsed) {
   gpu.has_bad_dataset = true;
+  gpu.info.cache_build.seconds = 0.1;
   Start({&cpu, &gpu});
   std::vector<Work> work = Many("first", 500);
   work.resize(1000, {"second"});
