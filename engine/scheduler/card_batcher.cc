@@ -58,6 +58,7 @@ void CardBatcher::OfferFlow(Flow& flow, const keys::Key& key, Mode mode, Menu& m
 
 // A batch grows no further than the deadlines that can still be met allow.
 void CardBatcher::HeedDeadlines(const Kind& kind, Menu& menu, Time now) const {
+  const Speed& speed = card_.speed(*kind.first, kind.second);
   const size_t full = card_.info.in(kind.second).full_batch_size;
   menu.limit = full;
   for (std::vector<Offer>& offers : menu.lines) {
@@ -65,18 +66,16 @@ void CardBatcher::HeedDeadlines(const Kind& kind, Menu& menu, Time now) const {
     size_t count = 0;
     for (const Offer& offer : offers) {
       count += offer.task->size();
-      const double seconds = kReliance * ToSeconds(offer.task->job->deadline - now);
-      const double in_time = card_.speed(*kind.first, kind.second).HashesWithin(seconds);
-      // Shares that the host will take set no limit.
-      const bool is_hosts = offer.has_rival && offer.flow->line->priority == Priority::kInteractive;
-      if (is_hosts || in_time >= menu.limit ||
-          card_.speed(*kind.first, kind.second).Seconds(count) * kReliance > seconds)
-        continue;
-      menu.limit = std::max<size_t>({static_cast<size_t>(in_time), count, full / kLeastBatchDivisor});
+      const double seconds = ToSeconds(offer.task->job->deadline - now);
+      const bool is_left_to_host = offer.has_rival && offer.flow->line->priority == Priority::kInteractive;
+      if (is_left_to_host || speed.Seconds(count) > seconds) continue;
+      const double limit =
+          std::max<double>(speed.HashesWithin(kReliance * seconds), std::max(count, full / kLeastBatchDivisor));
+      if (limit >= menu.limit) continue;
+      menu.limit = limit;
       menu.hurried = offer.flow->line;
     }
   }
-  menu.limit = std::min(menu.limit, full);
 }
 
 std::map<CardBatcher::Kind, CardBatcher::Menu> CardBatcher::Survey(Time now) {
@@ -195,36 +194,43 @@ Choice CardBatcher::Choose(bool is_loading, Time now) {
   return {};
 }
 
-void CardBatcher::NoteArrival(const Job& job, ActiveBatch* running, Time now) {
-  if (!job.route.Allows(card_.index) || job.groups.empty()) return;
-  if (job.priority == Priority::kBulk) {
-    last_arrival_ = now;
-    ++returned_count_;
-  }
-  if (running == nullptr || job.deadline == kNever || interrupted_) return;
-  const Job::Group& group = job.groups.front();
-  const Route route = {group.algorithm, Purpose::kRequest, job.route.mode, job.route.devices};
-  const keys::Key* key = table_.Find(group.key);
-  const std::optional<Mode> mode = card_.ReadyMode(key, route);
-  const Flow* flow = queue_.Find(job.line, group.key, route);
-  if (!mode || flow == nullptr) return;
-  const Duration needed = FromSeconds(card_.speed(*group.algorithm, *mode).Seconds(flow->line->size) / kReliance);
+// Whether a line's oldest job will miss its deadline unless the running batch stops, and can meet it if it does.
+bool CardBatcher::NeedsInterruption(const Line& line, const ActiveBatch& running, Time now) const {
+  const Flow& flow = *line.by_age.begin()->second;
+  const Time deadline = flow.tasks.begin()->second.job->deadline;
+  const keys::Key* key = table_.Find(flow.key);
+  const std::optional<Mode> mode = card_.ReadyMode(key, flow.route);
+  if (!mode || deadline == kNever) return false;
+  const Duration needed = FromSeconds(card_.speed(*flow.route.algorithm, *mode).Seconds(line.size) / kReliance);
+  if (now + needed > deadline || running.expected_end + needed <= deadline) return false;
+
   const bool others_can = std::ranges::any_of(devices_, [&](const Device& other) {
-    if (&other == &card_ || !other.ReadyMode(key, route)) return false;
-    if (!other.is_host) return other.busy_until.value_or(now) < running->expected_end;
-    return flow->line->size <
-           other.Rate(*group.algorithm, *other.ReadyMode(key, route)) * ToSeconds(job.deadline - now);
+    const std::optional<Mode> other_mode = other.ReadyMode(key, flow.route);
+    if (&other == &card_ || !other_mode) return false;
+    return other.is_host ? line.size < other.Rate(*flow.route.algorithm, *other_mode) * ToSeconds(deadline - now)
+                         : other.busy_until.value_or(now) + needed <= deadline;
   });
-  // The interrupted jobs must have time for this batch and then a whole one of their own.
-  const Time redone =
-      job.deadline +
-      FromSeconds(card_.speed(running->algorithm(), running->mode).Seconds(running->hash_count) / kReliance);
-  const bool can_wait = std::ranges::all_of(running->pieces, [&](const ActiveBatch::Piece& piece) {
-    return piece.job->deadline > redone && piece.job->line != job.line;
+  // The interrupted jobs must have time for that batch and then a whole one of their own.
+  const double redo_seconds = card_.speed(running.algorithm(), running.mode).Seconds(running.hash_count) / kReliance;
+  return !others_can && std::ranges::all_of(running.pieces, [&](const ActiveBatch::Piece& piece) {
+    return piece.job->deadline > deadline + FromSeconds(redo_seconds) && piece.job->line != line.name;
   });
-  if (others_can || !can_wait || now + needed > job.deadline || running->expected_end + needed <= job.deadline) return;
-  running->interrupted = true;
-  interrupted_ = {&running->algorithm(), running->mode};
+}
+
+void CardBatcher::MakeWayForDeadlines(ActiveBatch& running, Time now) {
+  for (const Priority priority : kPriorities) {
+    for (const Line& line : queue_.lines(priority)) {
+      if (interrupted_ || !NeedsInterruption(line, running, now)) continue;
+      running.interrupted = true;
+      interrupted_ = {&running.algorithm(), running.mode};
+    }
+  }
+}
+
+void CardBatcher::NoteArrival(const Job& job, Time now) {
+  if (job.priority != Priority::kBulk || !job.route.Allows(card_.index)) return;
+  last_arrival_ = now;
+  ++returned_count_;
 }
 
 void CardBatcher::NoteEnd(const ActiveBatch& batch, Time now) {

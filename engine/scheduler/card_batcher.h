@@ -15,8 +15,10 @@ class CardBatcher {
   // `is_loading` says that keys for its next batch are being made ready. Moves the lines' turns on.
   Choice Choose(bool is_loading, Time now);
 
-  // Interrupts the running batch, which may be null, if the job would otherwise miss a deadline that it can meet.
-  void NoteArrival(const Job& job, ActiveBatch* running, Time now);
+  // Interrupts the running batch if a job would otherwise miss a deadline that it can meet.
+  void MakeWayForDeadlines(ActiveBatch& running, Time now);
+
+  void NoteArrival(const Job& job, Time now);
   void NoteEnd(const ActiveBatch& batch, Time now);
 
  private:
@@ -50,6 +52,7 @@ class CardBatcher {
   size_t PartOf(const Kind& kind, const Menu& menu, Priority priority, Time now) const;
   std::vector<Pick> Fill(const Kind& kind, Menu& menu, Time now) const;
   Time StartTime(const Kind& kind, bool is_loading, Time now);
+  bool NeedsInterruption(const Line& line, const ActiveBatch& running, Time now) const;
 
   const Device& card_;
   const Devices& devices_;

@@ -90,8 +90,8 @@ class Claimer {
       for (const Key* key : recent) Keep(*key, form);
       for (const Key* key : recent) {
         const bool has_cache = (*key)[host_cache()].held() || (*key)[device.form(Mode::kLight)].held();
-        if (has_cache && DatasetPays(*key, device) && limits_.Obstacle(*key, form).ok())
-          Claim({.key = key}, form, false);
+        if (!has_cache || !DatasetPays(*key, device) || !limits_.Obstacle(*key, form).ok()) continue;
+        Claim({.key = key}, form, false);
       }
     }
   }
@@ -160,9 +160,7 @@ class Claimer {
 
   Way WayOf(const RankedKey& entry, keys::Form form, bool is_ahead) const {
     if (form == host_cache()) return Way::kHostCache;
-    const Device& device = input_.devices[form.device];
-
-    if (!UsesOwnCache(entry, device, is_ahead)) return Way::kLoad;
+    if (!UsesOwnCache(entry, input_.devices[form.device], is_ahead)) return Way::kLoad;
     return form.mode == Mode::kLight ? Way::kCardCaches : Way::kCardDataset;
   }
 

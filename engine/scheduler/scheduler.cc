@@ -96,13 +96,7 @@ absl::StatusOr<Route> Scheduler::Admit(const Ticket& ticket, const JobOptions& o
 void Scheduler::Add(const std::shared_ptr<Job>& job, Time now) {
   jobs_.Add(job, now);
   if (phase_ == Phase::kClosed) return jobs_.End(job->id, ShuttingDown(), now);
-  // A card that the job has to wait for may be worth interrupting.
-  for (auto& [index, batcher] : card_batchers_) {
-    const auto running = std::ranges::find_if(batches_.all(), [&, card = &devices_[index]](const auto& batch) {
-      return batch->device == card && batch->running;
-    });
-    batcher.NoteArrival(*job, running == batches_.all().end() ? nullptr : running->get(), now);
-  }
+  for (auto& [index, batcher] : card_batchers_) batcher.NoteArrival(*job, now);
 }
 
 void Scheduler::Cancel(uint64_t id, Time now) {
@@ -232,6 +226,10 @@ Outbox Scheduler::Collect(Time now) {
     const std::vector<FailedWant> failures = keeper_.Plan(batches_, preparations_, now);
     for (const FailedWant& failed : failures) jobs_.FailFlow(failed.line, failed.key, failed.route, failed.error, now);
     preparations_.Review(failures, now);
+    for (const std::shared_ptr<ActiveBatch>& batch : batches_.all()) {
+      if (batch->running && !batch->device->is_host)
+        card_batchers_.at(batch->device->index).MakeWayForDeadlines(*batch, now);
+    }
   }
 
   outbox_.disposals = table_.TakeDisposals();

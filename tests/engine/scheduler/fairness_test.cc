@@ -207,6 +207,13 @@ TEST_F(DeadlineTest, AHundredHashesMeetTheirsBesideWorkThatFillsTheCard) {
   for (const RequestPtr& request : bulk) EXPECT_TRUE(!request->end || request->result.ok());
 }
 
+TEST_F(DeadlineTest, SoDoThoseWhoseKeyMustFirstBeLoaded) {
+  FillTheCard();
+  Await(Submit(Many("other", 1), {.device = DeviceKind::kCpu}));
+  Await(Submit(Many("key", 1), {.device = DeviceKind::kGpu, .client = "until a batch begins"}));
+  EXPECT_TRUE(Await(Submit(Many("other", 100), {{}, DeviceKind::kGpu, {}, "hurried", clock.Now() + 900ms}))->ok());
+}
+
 TEST_F(DeadlineTest, OneThatIsFarOrHopelessInterruptsNothing) {
   FillTheCard();
   const size_t before = gpu.hash_count;

@@ -154,7 +154,8 @@ TEST_F(KeyMemoryTest, WarmKeysAreAllThereWhenTheEngineIsReady) {
   options.warm_keys = {{.id = Id("one")}, {.id = Id("two")}, {.id = Id("three")}};
   options.max_build_count = 1;
   Open(3 * kCacheSize);
-  Keep(5, {}, [](size_t i) { return Many(std::to_string(i), 1); });
+  RunFor(1ms);
+  Keep(1, {}, [](size_t i) { return Many(std::to_string(i), i < 50 ? 1 : 0); });
   RunUntil([&] { return scheduler->Readiness().ok(); });
   for (const char* key : {"one", "two", "three"}) EXPECT_TRUE(Holds(key, 0, Mode::kLight)) << key;
   Use("stranger");

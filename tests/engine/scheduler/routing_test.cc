@@ -206,8 +206,7 @@ TEST_F(ChainTest, OneBatchHoldsManyKeysWhileTheNextAreBuiltInParallel) {
   const CallPtr call = Submit(Blocks(40, 128));
   EXPECT_TRUE(Eventually([&] { return caches.gate.waiting() == 7; }));
   caches.gate.Open();
-  EXPECT_TRUE(
-      Until([&] { return caches.build_count == 40 && gpu.dataset_count >= 8 && gpu.run_gate.waiting() == 1; }));
+  EXPECT_TRUE(Until([&] { return caches.build_count == 40 && gpu.dataset_count >= 8 && gpu.run_gate.waiting() == 1; }));
   gpu.run_gate.Open();
   ExpectRight(call);
   const auto batches = gpu.batches();
