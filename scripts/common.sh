@@ -11,7 +11,7 @@ PATH=$tools_dir/bin:$PATH:/usr/sbin
 build_packages=(
   cmake g++ ninja-build pkgconf
   grpc-proto libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libcli11-dev libcrypto++-dev libcurl4-openssl-dev libevent-dev liblmdb-dev libspdlog-dev libssl-dev
+  libabsl-dev libcli11-dev libcrypto++-dev libcurl4-openssl-dev libevent-dev liblmdb-dev libssl-dev
   libxbyak-dev nlohmann-json3-dev prometheus-cpp-dev
 )
 test_packages=(
@@ -22,7 +22,11 @@ test_packages=(
 lint_packages=(clang-format-19 clang-tidy-19 git jq shellcheck)
 
 # What Debian lacks comes from conda-forge: COMMAND:PACKAGE.
-test_tools=(docker-compose:docker-compose=5 grpcurl:grpcurl=1.9 helm:kubernetes-helm=4.2)
+test_tools=(
+  docker-compose:docker-compose=5 grpcurl:grpcurl=1.9 helm:kubernetes-helm=4.2
+  etcd:etcd=3.4 kubectl:kubernetes-client=1.34 kube-apiserver:kubernetes-server=1.34
+  kube-controller-manager:kubernetes-server=1.34
+)
 lint_tools=(buf:buf=1.66 mypy:mypy=2.3 ruff:ruff=0.16)
 
 say() { printf '==> %s\n' "$*" >&2; }

@@ -53,12 +53,9 @@ class ChainReader {
 
   Finding Run(uint64_t last, const std::function<bool(Candidate)>& take) {
     while (height() <= last) {
-      batch_first_ = height();
-      auto batch =
-          source_.Read(batch_first_, last - batch_first_ + 1, may_take_reported_ ? Claims::kAll : Claims::kSome);
-      if (!batch.ok()) return batch.status();
-      batch_ = *std::move(batch);
-      now_ = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+      absl::Status status = ReadBatch(last - height() + 1, Claims::kSome);
+      if (status.ok() && NeedsAllClaims()) status = ReadBatch(batch_.size(), Claims::kAll);
+      if (!status.ok()) return status;
       for (SourceBlock& read : batch_) {
         Candidate candidate;
         if (Finding finding = Admit(read, candidate); !finding.ok() || *finding) return finding;
@@ -71,12 +68,36 @@ class ChainReader {
  private:
   uint64_t height() const { return chain_.tail().next_height(); }
 
+  absl::Status ReadBatch(uint64_t max_count, Claims claims) {
+    batch_first_ = height();
+    auto batch = source_.Read(batch_first_, max_count, claims);
+    if (!batch.ok()) return batch.status();
+    batch_ = *std::move(batch);
+    now_ = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+    return absl::OkStatus();
+  }
+
+  // A source may give only some claims. They are enough if a trial of the batch finds nothing amiss.
+  bool NeedsAllClaims() const {
+    if (std::ranges::none_of(batch_, &Claim::is_empty, &SourceBlock::claim)) return false;
+    monero::HeaderChain trial = chain_;
+    return !std::ranges::all_of(batch_, [&](const SourceBlock& read) {
+      const auto difficulty = takes_reported_ ? fixed_difficulty_ : trial.NextDifficulty();
+      if (!read.block.ok() || !difficulty || trial.Check(*read.block, now_)) return false;
+      const auto header = trial.Append(*read.block, *difficulty);
+      return header.ok() && Misreport(read.claim, {*header, *difficulty}).empty();
+    });
+  }
+
   Finding Admit(SourceBlock& read, Candidate& candidate) {
     std::optional<Difficulty> difficulty = chain_.NextDifficulty();
     if (may_take_reported_ && !takes_reported_ && read.claim.difficulty && read.claim.difficulty != difficulty) {
       takes_reported_ = LeavesTheRule(*read.claim.difficulty);
     }
-    if (takes_reported_) difficulty = read.claim.difficulty;
+    if (takes_reported_) {
+      difficulty = read.claim.is_empty() ? fixed_difficulty_ : read.claim.difficulty;
+      if (rules_.network != nullptr) fixed_difficulty_ = difficulty;
+    }
 
     Finding finding = read.block.ok() ? Judge(read, difficulty) : Unparsed(height(), read);
     if (!finding.ok()) return finding;
@@ -136,6 +157,7 @@ class ChainReader {
   monero::HeaderChain chain_;
   const bool may_take_reported_;
   bool takes_reported_;
+  std::optional<Difficulty> fixed_difficulty_;  // On regtest, the last one that was reported.
   std::vector<SourceBlock> batch_;
   uint64_t batch_first_ = 0;
   uint64_t now_ = 0;

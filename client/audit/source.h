@@ -20,6 +20,8 @@ struct Claim {
   std::optional<monero::Difficulty> difficulty;
   std::optional<monero::Difficulty> cumulative_difficulty;
   bool unreadable = false;  // The source should have a record of the block, and it is missing or damaged.
+
+  bool is_empty() const { return !id && !cumulative_difficulty && !unreadable; }
 };
 
 struct SourceBlock {

@@ -185,6 +185,15 @@ class RealRuleTest(unittest.TestCase):
         ending = audit("--node", node.url, "--to=8", "--network=regtest", status=2).objects[-1]
         self.assertEqual((ending["result"], end_of(ending)), ("misreported", end_at(self.blocks[8]["block_header"])))
 
+    def test_a_chain_that_takes_a_fixed_difficulty_midway_still_passes(self) -> None:
+        node = self.stand_in()
+        work = self.blocks[9]["block_header"]["cumulative_difficulty"]
+        for count, block in enumerate(node.blocks[10:], start=1):
+            block["block_header"] |= {"wide_difficulty": "0x1", "wide_cumulative_difficulty": hex(work + count)}
+        (report,) = audit("--node", node.url, "--to=20").objects
+        self.assertEqual(report["cumulative_difficulty"], str(work + 11))
+        self.assertEqual(report["trusted"], ["the node's difficulties from height 10 on"])
+
     def test_an_unsettled_version_is_unsupported_and_not_bad(self) -> None:
         node = self.stand_in()
         node.blocks[5]["blob"] = "11" + node.blocks[5]["blob"][2:]
