@@ -21,7 +21,7 @@ target_compile_options(rxhash_standard_proto PRIVATE -w)
 set_target_properties(rxhash_standard_proto PROPERTIES UNITY_BUILD OFF)
 
 rxhash_library(rxhash_server
-  SOURCES access.cc context.cc devices.cc endpoint.cc errors.cc events.cc invocation.cc line_writer.cc log.cc metrics.cc
+  SOURCES access.cc algorithm_file.cc context.cc devices.cc endpoint.cc errors.cc events.cc invocation.cc line_writer.cc log.cc metrics.cc
           options.cc process.cc server.cc supervisor.cc text.cc validate.cc watchdog.cc
           net/acceptor.cc net/connection.cc net/port.cc net/ports.cc
           http/api.cc http/batch.cc http/listener.cc http/monitoring.cc

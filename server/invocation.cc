@@ -130,6 +130,7 @@ absl::StatusOr<GivenValues> ReadConfigFile(const std::string& path, const std::v
   return values;
 }
 
+// In order of name, so "algorithm-file" comes before the settings that may name its algorithm.
 absl::Status Apply(const GivenValues& values, Options& options) {
   const std::vector<Setting> settings = SettingsOf(options);
   for (const auto& [name, given] : values) {
@@ -162,6 +163,10 @@ absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& argume
   for (const absl::Status& status : {Apply(*values, invocation.options), Apply(variables, scratch),
                                      Apply(*file, scratch), CheckOptions(invocation.options)}) {
     if (!status.ok()) return status;
+  }
+  // Reading an algorithm's file registers it, so even an overridden one is served and must be tested.
+  for (const Options* options : {&invocation.options, &scratch}) {
+    std::ranges::copy(options->defined_algorithms, std::back_inserter(invocation.options.engine.known_answers));
   }
   return invocation;
 }

@@ -13,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "engine/keys/host_memory.h"
+#include "server/algorithm_file.h"
 #include "server/text.h"
 #include "server/validate.h"
 
@@ -34,7 +35,9 @@ template <typename T>
 Setter Number(T& target, std::type_identity_t<T> least, std::type_identity_t<T> most) {
   return Parsed(target, [=](std::string_view text) -> absl::StatusOr<T> {
     T value{};
-    if (absl::SimpleAtoi(ToAbsl(text), &value) && value >= least && value <= most) return value;
+    const bool parsed =
+        text.starts_with("0x") ? absl::SimpleHexAtoi(ToAbsl(text), &value) : absl::SimpleAtoi(ToAbsl(text), &value);
+    if (parsed && value >= least && value <= most) return value;
     return absl::InvalidArgumentError(absl::StrCat("expected a whole number from ", least, " to ", most));
   });
 }
@@ -154,6 +157,14 @@ Setter SelfTest(std::vector<scheduler::KnownAnswer>& answers) {
   });
 }
 
+Setter AlgorithmFile(std::vector<scheduler::KnownAnswer>& answers) {
+  return [&answers](std::string_view path) {
+    const absl::StatusOr<scheduler::KnownAnswer> answer = LoadAlgorithmFile(std::string(path));
+    if (answer.ok()) answers.push_back(*answer);
+    return answer.status();
+  };
+}
+
 std::vector<Setting> NetworkSettings(Options& o) {
   const std::string group = "Listening and access";
   return {
@@ -180,6 +191,8 @@ std::vector<Setting> DeviceSettings(Options& o) {
   return {
       {group, "backend", "auto|cpu|cuda", "auto uses the CPU and any GPU; cuda needs a GPU (auto)",
        Choice(o.backend, {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}})},
+      {group, "algorithm-file", "FILE", "Also serve the variant of RandomX that it defines; may be repeated",
+       AlgorithmFile(o.defined_algorithms), true},
       {group, "cpu-threads", "N", "Hashing threads (0: the cores, within the container's limit)",
        Number(o.cpu.threads, 0, 4096)},
       {group, "cpu-path", "NAME", "interpreter, jit, avx2 or avx512 (auto)", Parsed(o.cpu.path, cpu::ParseCodePath)},

@@ -44,6 +44,8 @@ struct Options {
   cpu::Options cpu;
   cuda::Options gpu;
   scheduler::Options engine;
+  std::vector<scheduler::KnownAnswer>
+      defined_algorithms;  // Of --algorithm-file. ReadInvocation adds them to the engine's.
 
   bool exit_on_device_loss = false;
   Duration drain_delay{};

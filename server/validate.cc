@@ -40,11 +40,21 @@ absl::Status CheckItemCount(size_t count, const Limits& limits) {
                 absl::StrCat("the request has more items than the limit of ", limits.item_count));
 }
 
-absl::StatusOr<monero::Difficulty> OptionalDifficulty(std::string_view text, absl::string_view prefix) {
-  if (text.empty()) return monero::Difficulty{};
-  absl::StatusOr<monero::Difficulty> difficulty = monero::ParseDifficulty(text);
-  if (difficulty.ok()) return difficulty;
-  return Refuse(v1::ERROR_REASON_INVALID_DIFFICULTY, absl::StrCat(prefix, difficulty.status().message()));
+absl::StatusOr<monero::Target> OptionalTarget(std::string_view difficulty, std::string_view target,
+                                              absl::string_view prefix) {
+  if (!target.empty()) {
+    if (!difficulty.empty()) {
+      return Refuse(v1::ERROR_REASON_INVALID_TARGET,
+                    absl::StrCat("give a ", prefix, "difficulty or a ", prefix, "target, not both"));
+    }
+    if (target.size() == sizeof(Hash256)) return monero::Target::FromBigEndian(LoadBytes<Hash256>(target.data()));
+    return Refuse(v1::ERROR_REASON_INVALID_TARGET,
+                  absl::StrCat("the ", prefix, "target has ", target.size(), " bytes, not 32"));
+  }
+  if (difficulty.empty()) return monero::Target();
+  const absl::StatusOr<monero::Difficulty> parsed = monero::ParseDifficulty(difficulty);
+  if (parsed.ok()) return monero::Target(*parsed);
+  return Refuse(v1::ERROR_REASON_INVALID_DIFFICULTY, absl::StrCat(prefix, parsed.status().message()));
 }
 
 }  // namespace rxhash::server

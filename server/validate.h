@@ -15,7 +15,9 @@ absl::Status CheckInput(std::string_view input, const Limits& limits);
 absl::Status CheckBlockSize(std::string_view block, const Limits& limits);
 absl::Status CheckItemCount(size_t count, const Limits& limits);
 
-// The empty text is zero, for none. `prefix` goes before "difficulty" in an error.
-absl::StatusOr<monero::Difficulty> OptionalDifficulty(std::string_view text, absl::string_view prefix = "");
+// From a difficulty or a target's bytes, of which at most one is not empty. `prefix` goes before either word in an
+// error.
+absl::StatusOr<monero::Target> OptionalTarget(std::string_view difficulty, std::string_view target,
+                                              absl::string_view prefix = "");
 
 }  // namespace rxhash::server

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "engine/monero/field_reader.h"
 #include "engine/monero/keccak.h"
@@ -17,11 +18,13 @@ constexpr uint8_t kKeyOutputTag = 2;
 constexpr uint8_t kTaggedKeyOutputTag = 3;  // The key is followed by a one-byte view tag.
 constexpr size_t kNonceSize = 4;
 
+constexpr char kNotMoneros[] = "is not Monero's";
+
 void SkipOutputs(FieldReader& reader) {
   for (uint64_t left = reader.Varint("the output count"); left > 0 && reader.status().ok(); --left) {
     reader.Varint("an output's amount");
     const uint8_t tag = reader.Byte("an output's type");
-    reader.Require(tag == kKeyOutputTag || tag == kTaggedKeyOutputTag, "an output's type", "is unknown");
+    reader.Require(tag == kKeyOutputTag || tag == kTaggedKeyOutputTag, "an output's type", kNotMoneros);
     reader.Bytes(tag == kKeyOutputTag ? 32 : 33, "an output's key");
   }
 }
@@ -30,10 +33,10 @@ void SkipOutputs(FieldReader& reader) {
 absl::StatusOr<Hash256> ReadMinerTransaction(FieldReader& reader, Block& block) {
   const size_t start = reader.position();
   const uint64_t version = block.miner_transaction_version = reader.Varint("the miner transaction's version");
-  reader.Require(version == 1 || version == 2, "the miner transaction's version", "is neither 1 nor 2");
+  reader.Require(version == 1 || version == 2, "the miner transaction's version", kNotMoneros);
   block.unlock_time = reader.Varint("the unlock time");
-  reader.Require(reader.Varint("the input count") == 1, "the miner transaction's input count", "is not 1");
-  reader.Require(reader.Byte("the input's type") == kCoinbaseInputTag, "the input", "is not a coinbase");
+  reader.Require(reader.Varint("the input count") == 1, "the miner transaction's input count", kNotMoneros);
+  reader.Require(reader.Byte("the input's type") == kCoinbaseInputTag, "the input's type", kNotMoneros);
   block.height = reader.Varint("the height");
   SkipOutputs(reader);
   reader.Bytes(reader.Varint("the extra field's length"), "the extra field");
@@ -114,6 +117,21 @@ absl::StatusOr<Block> ParseBlock(ByteSpan blob) {
   reader.Require(reader.remaining() == 0, "the list of transactions", "is followed by stray bytes");
   if (!reader.status().ok()) return reader.status();
   return block;
+}
+
+bool IsOfAnotherFormat(const absl::Status& error) { return absl::StrContains(error.message(), kNotMoneros); }
+
+std::optional<size_t> NonceOffsetIn(ByteSpan hashing_blob) {
+  FieldReader reader(hashing_blob, "hashing blob");
+  const uint64_t major_version = reader.Varint("the major version");
+  reader.Varint("the minor version");
+  reader.Varint("the timestamp");
+  reader.Id("the previous id");
+  const size_t offset = reader.position();
+  reader.Bytes(kNonceSize + sizeof(Hash256), "the nonce and the root");
+  reader.Varint("the transaction count");
+  const bool fits = reader.status().ok() && reader.remaining() == 0 && AlgorithmForVersion(major_version).ok();
+  return fits ? std::optional(offset) : std::nullopt;
 }
 
 absl::StatusOr<Block> ParseLeadingBlock(ByteSpan bytes) {

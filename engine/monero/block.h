@@ -30,7 +30,15 @@ struct Block {
 // InvalidArgument if it is malformed, and with Unimplemented for a later version, whose format is not settled.
 absl::StatusOr<Block> ParseBlock(ByteSpan blob);
 
-// The same for bytes that begin with a block and may go on after it.
+// Whether an error of ParseBlock is that of a miner transaction in a form that Monero does not have. Other chains'
+// blocks fail in this way, since they add fields to the header or to that transaction.
+bool IsOfAnotherFormat(const absl::Status& error);
+
+// Where a hashing blob has its nonce. Absent if the bytes do not have the shape of a hashing blob of RandomX's
+// versions.
+std::optional<size_t> NonceOffsetIn(ByteSpan hashing_blob);
+
+// The same as ParseBlock for bytes that begin with a block and may go on after it.
 absl::StatusOr<Block> ParseLeadingBlock(ByteSpan bytes);
 
 void AppendVarint(std::vector<uint8_t>& bytes, uint64_t value);

@@ -1,8 +1,14 @@
 #include "engine/randomx/algorithm.h"
 
 #include <algorithm>
+#include <deque>
 #include <initializer_list>
 #include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 
 namespace rxhash::randomx {
 namespace {
@@ -11,16 +17,11 @@ using namespace std::string_view_literals;
 using FrequencyChanges = std::initializer_list<std::pair<Op, uint8_t>>;
 
 // The opcode table of RandomX's own frequencies, with `changes` applied.
-constexpr std::array<Op, 256> OpcodeTable(FrequencyChanges changes) {
-  std::array<uint8_t, static_cast<size_t>(Op::kNop)> frequencies = {16, 7, 16, 7,  16, 4,  4, 1, 4,  1, 8, 2,  15, 5, 8,
-                                                                    2,  4, 4,  16, 5,  16, 5, 6, 32, 4, 6, 25, 1,  16};
+constexpr std::array<Op, 256> ChangedOpcodes(FrequencyChanges changes) {
+  Frequencies frequencies = {16, 7, 16, 7,  16, 4,  4, 1, 4,  1, 8, 2,  15, 5, 8,
+                             2,  4, 4,  16, 5,  16, 5, 6, 32, 4, 6, 25, 1,  16};
   for (const auto& [op, frequency] : changes) frequencies.at(static_cast<size_t>(op)) = frequency;
-  std::array<Op, 256> ops{};
-  size_t opcode = 0;
-  for (size_t op = 0; op < frequencies.size(); ++op) {
-    for (int i = 0; i < frequencies[op]; ++i) ops.at(opcode++) = static_cast<Op>(op);
-  }
-  return ops;
+  return OpcodeTable(frequencies);
 }
 
 // The specification derives every AES constant as the Blake2b hash of a label.
@@ -46,12 +47,13 @@ constexpr Algorithm kRx0 = {
            .l1_size = 16 << 10,
            .l2_size = 256 << 10,
            .l3_size = 2 << 20,
-           .ops = OpcodeTable({}),
+           .ops = ChangedOpcodes({}),
            .fill_keys = DeriveBlocks<4>("RandomX AesGenerator1R keys"),
            .program_keys = ProgramKeys("RandomX AesGenerator4R keys 0-3", "RandomX AesGenerator4R keys 4-7"),
            .hash_state = DeriveBlocks<4>("RandomX AesHash1R state"),
            .hash_keys = DeriveBlocks<2>("RandomX AesHash1R xkeys")},
     .proves_by_commitment = false,
+    .big_endian = false,
     .nonce_offset = 39};
 
 // rx/0 under another name, after `change`.
@@ -60,6 +62,19 @@ constexpr Algorithm Variant(std::string_view name, void (*change)(Algorithm&)) {
   algorithm.name = name;
   change(algorithm);
   return algorithm;
+}
+
+// The frequencies and keys that Wownero and Epic Cash share.
+constexpr void UseWowneroPrograms(VmParams& vm) {
+  vm.ops = ChangedOpcodes({{Op::kIaddRs, 25},
+                           {Op::kIrorR, 10},
+                           {Op::kIrolR, 0},
+                           {Op::kFswapR, 8},
+                           {Op::kFaddR, 20},
+                           {Op::kFsubR, 20},
+                           {Op::kFmulR, 20},
+                           {Op::kCbranch, 16}});
+  vm.program_keys = ProgramKeys("RandomX AesGenerator4R keys", "RandomX AesGenerator4R keys");
 }
 
 constexpr std::array kAlgorithms = {
@@ -77,15 +92,7 @@ constexpr std::array kAlgorithms = {
               a.vm.program_count = 16;
               a.vm.l2_size = 128 << 10;
               a.vm.l3_size = 1 << 20;
-              a.vm.ops = OpcodeTable({{Op::kIaddRs, 25},
-                                      {Op::kIrorR, 10},
-                                      {Op::kIrolR, 0},
-                                      {Op::kFswapR, 8},
-                                      {Op::kFaddR, 20},
-                                      {Op::kFsubR, 20},
-                                      {Op::kFmulR, 20},
-                                      {Op::kCbranch, 16}});
-              a.vm.program_keys = ProgramKeys("RandomX AesGenerator4R keys", "RandomX AesGenerator4R keys");
+              UseWowneroPrograms(a.vm);
             }),
     Variant("rx/arq",
             [](Algorithm& a) {
@@ -101,7 +108,7 @@ constexpr std::array kAlgorithms = {
               a.cache.salt = "RandomX-Graft\x01"sv;
               a.cache.argon_lanes = 2;
               a.vm.program_size = 280;
-              a.vm.ops = OpcodeTable({{Op::kIrorR, 7}, {Op::kIrolR, 3}});
+              a.vm.ops = ChangedOpcodes({{Op::kIrorR, 7}, {Op::kIrolR, 3}});
             }),
     Variant("rx/sfx", [](Algorithm& a) { a.cache.salt = "RandomSFX\x01"sv; }),
     Variant("rx/yada",
@@ -109,7 +116,19 @@ constexpr std::array kAlgorithms = {
               a.cache.salt = "RandomXYadaCoin\x03"sv;
               a.cache.argon_passes = 4;
               a.cache.superscalar_latency = 150;
-              a.nonce_offset = 147;
+              a.nonce_offset = std::optional<uint32_t>(147);
+            }),
+    Variant("rx/scash",
+            [](Algorithm& a) {
+              a.cache.salt = "RandomX-Scash\x01"sv;
+              a.proves_by_commitment = true;
+              a.nonce_offset = std::optional<uint32_t>(76);
+            }),
+    Variant("rx/epic",
+            [](Algorithm& a) {
+              UseWowneroPrograms(a.vm);
+              a.big_endian = true;
+              a.nonce_offset = std::optional<uint32_t>();  // Its header has no fixed length.
             }),
 };
 
@@ -123,15 +142,63 @@ constexpr bool IsSupported(const Algorithm& algorithm) {
 }
 static_assert(std::all_of(kAlgorithms.begin(), kAlgorithms.end(), IsSupported));
 
+struct Registry {
+  static constexpr size_t kCapacity = 64;
+
+  Registry() {
+    algorithms.reserve(kCapacity);
+    algorithms.assign(kAlgorithms.begin(), kAlgorithms.end());
+  }
+
+  std::vector<Algorithm> algorithms;
+  std::deque<std::string> texts;  // The names and salts of the registered ones.
+};
+
+// Never destroyed, since threads may still hash while the program exits.
+Registry& TheRegistry() {
+  static auto* const registry = new Registry;
+  return *registry;
+}
+
+// Our spelling of a lower-case name.
+std::string OwnSpelling(absl::string_view name) {
+  if (name == "randomx" || name == "rx") return "rx/0";
+  if (!absl::ConsumePrefix(&name, "randomx/") && !absl::ConsumePrefix(&name, "rx/") &&
+      !absl::ConsumePrefix(&name, "random"))
+    return "";
+  return absl::StrCat("rx/", name == "v2" ? "2" : name == "test" ? "0" : name);
+}
+
+const Algorithm* FindExactly(std::string_view name) {
+  const auto found = std::ranges::find(Algorithms(), name, &Algorithm::name);
+  return found == Algorithms().end() ? nullptr : &*found;
+}
+
 }  // namespace
 
-std::span<const Algorithm> Algorithms() { return kAlgorithms; }
+std::span<const Algorithm> Algorithms() { return TheRegistry().algorithms; }
 
 const Algorithm* FindAlgorithm(std::string_view name) {
-  for (const Algorithm& algorithm : kAlgorithms) {
-    if (algorithm.name == name) return &algorithm;
+  if (const Algorithm* found = FindExactly(name)) return found;
+  const std::string lower = absl::AsciiStrToLower({name.data(), name.size()});
+  const Algorithm* found = FindExactly(lower);
+  return found != nullptr ? found : FindExactly(OwnSpelling(lower));
+}
+
+absl::StatusOr<const Algorithm*> RegisterAlgorithm(const Algorithm& algorithm) {
+  if (const Algorithm* taken = FindAlgorithm(algorithm.name)) {
+    if (*taken == algorithm) return taken;
+    return absl::AlreadyExistsError(
+        absl::StrCat("its name already means ", std::string(taken->name), ", with other parameters"));
   }
-  return nullptr;
+  Registry& registry = TheRegistry();
+  if (registry.algorithms.size() == Registry::kCapacity) {
+    return absl::ResourceExhaustedError(absl::StrCat("there can be ", Registry::kCapacity, " algorithms at most"));
+  }
+  Algorithm& added = registry.algorithms.emplace_back(algorithm);
+  added.name = registry.texts.emplace_back(algorithm.name);
+  added.cache.salt = registry.texts.emplace_back(algorithm.cache.salt);
+  return &added;
 }
 
 }  // namespace rxhash::randomx

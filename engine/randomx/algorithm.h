@@ -1,6 +1,11 @@
 // The parameters of RandomX and its variants, as data.
 #pragma once
 
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
 #include "engine/crypto/aes_round.h"
 #include "engine/crypto/blake2b.h"
 
@@ -56,6 +61,20 @@ enum class Op : uint8_t {
   kNop,  // Has no opcode; some forms of IMUL_RCP and ISWAP_R decode to it.
 };
 
+// How many of the 256 opcodes each instruction has.
+inline constexpr size_t kOpCount = static_cast<size_t>(Op::kNop);
+using Frequencies = std::array<uint32_t, kOpCount>;
+
+// The instruction of each opcode. The frequencies add up to 256.
+constexpr std::array<Op, 256> OpcodeTable(const Frequencies& frequencies) {
+  std::array<Op, 256> ops{};
+  size_t opcode = 0;
+  for (size_t op = 0; op < frequencies.size(); ++op) {
+    for (uint32_t i = 0; i < frequencies[op]; ++i) ops.at(opcode++) = static_cast<Op>(op);
+  }
+  return ops;
+}
+
 // The 64-byte state of the AES generators and hash.
 using AesState = std::array<crypto::AesBlock, 4>;
 
@@ -82,29 +101,39 @@ struct VmParams {
   std::array<crypto::AesBlock, 8> program_keys;  // AesGenerator4R
   AesState hash_state;                           // AesHash1R
   std::array<crypto::AesBlock, 2> hash_keys;
+  friend bool operator==(const VmParams&, const VmParams&) = default;
 };
 
 struct Algorithm {
   std::string_view name;
   CacheParams cache;
   VmParams vm;
-  bool proves_by_commitment;  // The commitment meets the difficulty, not the hash.
-  uint32_t nonce_offset;      // Where its chain's hashing blobs usually have the 4-byte nonce.
+  bool proves_by_commitment;             // The commitment meets the difficulty, not the hash.
+  bool big_endian;                       // How that value is read as a number.
+  std::optional<uint32_t> nonce_offset;  // Where its chain's hashing blobs usually have a 4-byte nonce.
+  friend bool operator==(const Algorithm&, const Algorithm&) = default;
 };
 
-// Every supported algorithm, rx/0 first. They live as long as the program, so their addresses identify them.
+// The built-in algorithms, rx/0 first, and then the registered ones. They live as long as the program and never move,
+// so their addresses identify them.
 std::span<const Algorithm> Algorithms();
 
-// Null for an unknown name.
+// Null for an unknown name. Takes either letter case, and XMRig's other names, such as "randomx" and "RandomWOW".
 const Algorithm* FindAlgorithm(std::string_view name);
+
+// Adds a copy of `algorithm`, with its name and salt, or finds the equal one that was added before. Fails if the name
+// has another meaning. Not thread-safe: call it before an engine starts, which sizes its tables by Algorithms().
+absl::StatusOr<const Algorithm*> RegisterAlgorithm(const Algorithm& algorithm);
 
 RXHASH_HOST_DEVICE Hash256 Commitment(ByteSpan input, const Hash256& hash) {
   return crypto::Blake2b(32).Update(input).Update(hash).Finish<32>();
 }
 
-// The value that is compared with a difficulty.
+// The value that is compared with a target, as a little-endian number.
 inline Hash256 ProofValue(const Algorithm& algorithm, ByteSpan input, const Hash256& hash) {
-  return algorithm.proves_by_commitment ? Commitment(input, hash) : hash;
+  Hash256 value = algorithm.proves_by_commitment ? Commitment(input, hash) : hash;
+  if (algorithm.big_endian) std::ranges::reverse(value);
+  return value;
 }
 
 }  // namespace rxhash::randomx

@@ -16,13 +16,13 @@ constexpr size_t kMostShortages = 3;
 // Rests on `hash`, the computed one, alone.
 ItemResult ResultOf(const Item& item, const Hash256& hash, const Execution& execution) {
   ItemResult result = {.hash = hash, .execution = execution};
-  if (item.difficulty.IsZero()) return result;
+  if (!item.target.is_given()) return result;
   const Hash256 value = randomx::ProofValue(*item.algorithm, item.input, hash);
-  result.verdict = item.claimed_hash.value_or(hash) != hash          ? Verdict::kHashMismatch
-                   : monero::MeetsDifficulty(value, item.difficulty) ? Verdict::kValid
-                                                                     : Verdict::kLowDifficulty;
-  result.meets_block_difficulty = result.verdict == Verdict::kValid && !item.block_difficulty.IsZero() &&
-                                  monero::MeetsDifficulty(value, item.block_difficulty);
+  result.verdict = item.claimed_hash.value_or(hash) != hash ? Verdict::kHashMismatch
+                   : item.target.IsMetBy(value)             ? Verdict::kValid
+                                                            : Verdict::kLowDifficulty;
+  result.meets_block_difficulty =
+      result.verdict == Verdict::kValid && item.block_target.is_given() && item.block_target.IsMetBy(value);
   return result;
 }
 

@@ -7,7 +7,7 @@
 
 #include "engine/backend.h"
 #include "engine/keys/clock.h"
-#include "engine/monero/difficulty.h"
+#include "engine/monero/target.h"
 
 namespace rxhash::scheduler {
 
@@ -35,8 +35,8 @@ struct Item {
   const randomx::Algorithm* algorithm = nullptr;
   ByteSpan key;
   ByteSpan input;
-  monero::Difficulty difficulty;        // Zero asks for the hash alone, and the fields below are ignored.
-  monero::Difficulty block_difficulty;  // Zero for none.
+  monero::Target target;        // Without one, only the hash is asked for, and the fields below are ignored.
+  monero::Target block_target;  // Optional.
   std::optional<Hash256> claimed_hash;
 };
 
@@ -89,8 +89,8 @@ struct NonceRange {
   ByteSpan blob;
   size_t nonce_offset = 0;
   uint32_t first_nonce = 0;
-  uint64_t count = 0;             // At least 1, and the range ends at or before 2^32.
-  monero::Difficulty difficulty;  // Zero makes every nonce a match.
+  uint64_t count = 0;     // At least 1, and the range ends at or before 2^32.
+  monero::Target target;  // Without one, every nonce is a match.
 };
 
 struct NonceMatch {

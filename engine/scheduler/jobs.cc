@@ -18,7 +18,7 @@ bool StartsGroup(std::span<const Item> items, size_t i) {
 // claim is true, so RandomX need not run.
 bool FailsOnCommitment(const Item& item) {
   return item.algorithm->proves_by_commitment && item.claimed_hash &&
-         !monero::MeetsDifficulty(randomx::Commitment(item.input, *item.claimed_hash), item.difficulty);
+         !item.target.IsMetBy(randomx::ProofValue(*item.algorithm, item.input, *item.claimed_hash));
 }
 
 size_t CountedHashes(const Ticket& ticket) { return ticket.terms == Terms::kRequest ? ticket.hash_count : 0; }

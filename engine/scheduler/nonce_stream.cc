@@ -93,8 +93,7 @@ absl::StatusOr<uint64_t> RangeRun::SubmitJob(uint32_t first_nonce, size_t count,
   const std::shared_ptr<Runtime> runtime = runtime_.lock();
   if (runtime == nullptr) return Error(Reason::kShuttingDown, "the server has shut down");
   std::vector<uint8_t> blobs(count * blob_.size());
-  std::vector<Item> items(count,
-                          {.algorithm = range_.algorithm, .key = AsBytes(key_), .difficulty = range_.difficulty});
+  std::vector<Item> items(count, {.algorithm = range_.algorithm, .key = AsBytes(key_), .target = range_.target});
   for (size_t i = 0; i < count; ++i) {
     const std::span<uint8_t> blob = std::span(blobs).subspan(i * blob_.size(), blob_.size());
     std::ranges::copy(AsBytes(blob_), blob.begin());

@@ -165,7 +165,8 @@ v1::GetServerInfoResponse ServerInfo(const Context& context) {
     v1::Algorithm& message = *info.add_algorithms();
     message.set_name(std::string(algorithm.name));
     message.set_proves_by_commitment(algorithm.proves_by_commitment);
-    message.set_default_nonce_offset(algorithm.nonce_offset);
+    message.set_default_nonce_offset(algorithm.nonce_offset ? static_cast<int32_t>(*algorithm.nonce_offset) : -1);
+    message.set_big_endian(algorithm.big_endian);
   }
   FillLimits(context.options.limits, *info.mutable_limits());
   FillMode(context.options.engine.mode, snapshot, info);

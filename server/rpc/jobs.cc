@@ -20,6 +20,17 @@ const std::string& Inherited(const std::string& own, const std::string& fallback
   return own.empty() ? fallback : own;
 }
 
+absl::StatusOr<monero::Target> OrInherited(const absl::StatusOr<monero::Target>& own,
+                                           const absl::StatusOr<monero::Target>& fallback) {
+  return own.ok() && !own->is_given() ? fallback : own;
+}
+
+// The block parser is Monero's alone, and cannot know whose block it was given.
+absl::Status UnsupportedBlock(absl::string_view cause) {
+  return Refuse(v1::ERROR_REASON_UNSUPPORTED_BLOCK,
+                absl::StrCat(cause, "; for another chain's block, send its hashing blob"));
+}
+
 // An item with its algorithm and key. They come from `own`, or else from `fallback`.
 template <typename Own, typename Fallback>
 absl::StatusOr<scheduler::Item> KeyedItem(const Own& own, const Fallback& fallback, const Limits& limits) {
@@ -41,11 +52,10 @@ absl::Status SetBlock(const std::string& blob, bool algorithm_named, const Limit
                       v1::VerifyResult& result) {
   if (absl::Status status = CheckBlockSize(blob, limits); !status.ok()) return status;
   const absl::StatusOr<monero::Block> block = monero::ParseBlock(AsBytes(blob));
-  if (!block.ok()) {
-    const bool unsupported = absl::IsUnimplemented(block.status());
-    return Refuse(unsupported ? v1::ERROR_REASON_UNSUPPORTED_BLOCK : v1::ERROR_REASON_MALFORMED_BLOCK,
-                  block.status().message());
-  }
+  if (absl::IsUnimplemented(block.status())) return UnsupportedBlock(block.status().message());
+  if (monero::IsOfAnotherFormat(block.status()))
+    return UnsupportedBlock("unsupported block: it is not in Monero's format");
+  if (!block.ok()) return Refuse(v1::ERROR_REASON_MALFORMED_BLOCK, block.status().message());
   v1::BlockInfo& info = *result.mutable_block();
   info.set_id(Stored(block->id));
   info.set_height(block->height);
@@ -55,7 +65,7 @@ absl::Status SetBlock(const std::string& blob, bool algorithm_named, const Limit
   info.set_nonce_offset(block->nonce_offset);
 
   const auto algorithm = monero::AlgorithmForVersion(block->major_version);
-  if (!algorithm.ok()) return Refuse(v1::ERROR_REASON_UNSUPPORTED_BLOCK, algorithm.status().message());
+  if (!algorithm.ok()) return UnsupportedBlock(algorithm.status().message());
   info.set_algorithm(std::string((*algorithm)->name));
   if (algorithm_named && item.algorithm != *algorithm) {
     return Refuse(v1::ERROR_REASON_ALGORITHM_MISMATCH,
@@ -101,14 +111,14 @@ class VerifyItems {
 
  private:
   absl::Status SetTargets(const v1::VerifyItem& given, scheduler::Item& item) const {
-    const auto difficulty = given.difficulty().empty() ? difficulty_ : OptionalDifficulty(given.difficulty());
-    if (!difficulty.ok()) return difficulty.status();
-    if (difficulty->IsZero()) return Refuse(v1::ERROR_REASON_INVALID_DIFFICULTY, "no difficulty is given");
-    const auto block_difficulty =
-        given.block_difficulty().empty() ? block_difficulty_ : OptionalDifficulty(given.block_difficulty(), "block ");
-    if (!block_difficulty.ok()) return block_difficulty.status();
-    item.difficulty = *difficulty;
-    item.block_difficulty = *block_difficulty;
+    const auto target = OrInherited(OptionalTarget(given.difficulty(), given.target()), target_);
+    if (!target.ok()) return target.status();
+    if (!target->is_given()) return Refuse(v1::ERROR_REASON_INVALID_DIFFICULTY, "no difficulty is given");
+    const auto block_target =
+        OrInherited(OptionalTarget(given.block_difficulty(), given.block_target(), "block "), block_target_);
+    if (!block_target.ok()) return block_target.status();
+    item.target = *target;
+    item.block_target = *block_target;
 
     const std::string& claim = given.claimed_hash();
     if (claim.empty()) return absl::OkStatus();
@@ -129,31 +139,37 @@ class VerifyItems {
 
   const v1::VerifyRequest& request_;
   const Limits& limits_;
-  const absl::StatusOr<monero::Difficulty> difficulty_ = OptionalDifficulty(request_.difficulty());
-  const absl::StatusOr<monero::Difficulty> block_difficulty_ =
-      OptionalDifficulty(request_.block_difficulty(), "block ");
+  const absl::StatusOr<monero::Target> target_ = OptionalTarget(request_.difficulty(), request_.target());
+  const absl::StatusOr<monero::Target> block_target_ =
+      OptionalTarget(request_.block_difficulty(), request_.block_target(), "block ");
+};
+
+// Where an item's result goes, and what is needed of the item to write it.
+struct Gap {
+  int index;
+  const randomx::Algorithm* algorithm;
+  std::optional<std::string> input;  // Kept only to compute a commitment.
 };
 
 template <typename Result>
-void FillHash(const scheduler::ItemResult& computed, const std::optional<Hash256>& commitment, Result& result) {
+void FillHash(const scheduler::ItemResult& computed, const Gap& gap, Result& result) {
   result.set_hash(Stored(computed.hash));
-  if (commitment) result.set_commitment(Stored(*commitment));
+  if (gap.input) result.set_commitment(Stored(randomx::Commitment(AsBytes(*gap.input), computed.hash)));
   FillExecution(computed.execution, *result.mutable_execution());
 }
 
-void FillResult(const scheduler::ItemResult& computed, const std::optional<Hash256>& commitment,
-                v1::HashResult& result) {
-  FillHash(computed, commitment, result);
+void FillResult(const scheduler::ItemResult& computed, const Gap& gap, v1::HashResult& result) {
+  FillHash(computed, gap, result);
 }
 
-void FillResult(const scheduler::ItemResult& computed, const std::optional<Hash256>& commitment,
-                v1::VerifyResult& result) {
+void FillResult(const scheduler::ItemResult& computed, const Gap& gap, v1::VerifyResult& result) {
   constexpr std::array kVerdicts = {v1::VERDICT_UNSPECIFIED, v1::VERDICT_VALID, v1::VERDICT_LOW_DIFFICULTY,
                                     v1::VERDICT_HASH_MISMATCH};
   result.set_verdict(kVerdicts[static_cast<size_t>(computed.verdict)]);
   if (!computed.has_hash()) return;
-  FillHash(computed, commitment, result);
-  const Hash256 proof = commitment.value_or(computed.hash);
+  FillHash(computed, gap, result);
+  const Hash256 proof =
+      randomx::ProofValue(*gap.algorithm, gap.input ? AsBytes(*gap.input) : ByteSpan(), computed.hash);
   result.set_reached_difficulty(monero::FormatDifficulty(monero::ReachedDifficulty(proof)));
   result.set_meets_block_difficulty(computed.meets_block_difficulty);
   result.set_rechecked(computed.rechecked);
@@ -162,11 +178,6 @@ void FillResult(const scheduler::ItemResult& computed, const std::optional<Hash2
 // A response whose well-formed items are with the engine.
 template <typename Response>
 struct Draft {
-  struct Gap {
-    int index;
-    std::optional<std::string> input;  // Kept only to compute a commitment.
-  };
-
   void Fail(int index, const absl::Status& status) {
     FillError(status, *response.mutable_results(index)->mutable_error());
     context.ReportItemError(status);
@@ -174,14 +185,11 @@ struct Draft {
 
   Response Complete(std::span<const scheduler::ItemResult> results) {
     for (size_t i = 0; i < results.size(); ++i) {
-      const auto& [index, input] = gaps[i];
-      if (!results[i].status.ok()) {
-        Fail(index, results[i].status);
-        continue;
+      if (results[i].status.ok()) {
+        FillResult(results[i], gaps[i], *response.mutable_results(gaps[i].index));
+      } else {
+        Fail(gaps[i].index, results[i].status);
       }
-      std::optional<Hash256> commitment;
-      if (input) commitment = randomx::Commitment(AsBytes(*input), results[i].hash);
-      FillResult(results[i], commitment, *response.mutable_results(index));
     }
     return std::move(response);
   }
@@ -213,7 +221,8 @@ absl::StatusOr<scheduler::Handle> SubmitItems(const Context& context, const Requ
       continue;
     }
     items.push_back(*item);
-    draft->gaps.push_back({i, reader.NeedsCommitment(*item) ? std::optional(Stored(item->input)) : std::nullopt});
+    draft->gaps.push_back(
+        {i, item->algorithm, reader.NeedsCommitment(*item) ? std::optional(Stored(item->input)) : std::nullopt});
   }
   if (items.empty()) {
     done(draft->Complete({}));
@@ -259,7 +268,11 @@ absl::StatusOr<scheduler::NonceRange> ReadNonceRange(const v1::HashNoncesRequest
   absl::StatusOr<scheduler::Item> item = KeyedItem(request, request, limits);
   if (!item.ok()) return item.status();
   if (absl::Status status = SetInput(request.input(), limits, *item); !status.ok()) return status;
-  const int64_t offset = request.has_nonce_offset() ? request.nonce_offset() : int64_t{item->algorithm->nonce_offset};
+  if (!request.has_nonce_offset() && !item->algorithm->nonce_offset) {
+    return Refuse(v1::ERROR_REASON_INVALID_NONCE_OFFSET,
+                  absl::StrCat(ToAbsl(item->algorithm->name), " has no usual nonce offset, so give one"));
+  }
+  const int64_t offset = request.has_nonce_offset() ? request.nonce_offset() : int64_t{*item->algorithm->nonce_offset};
   if (offset < 0 || offset + kNonceBytes > item->input.size()) {
     return Refuse(v1::ERROR_REASON_INVALID_NONCE_OFFSET,
                   absl::StrCat("a 4-byte nonce at offset ", offset, " lies outside the input, which has ",
@@ -271,15 +284,15 @@ absl::StatusOr<scheduler::NonceRange> ReadNonceRange(const v1::HashNoncesRequest
         v1::ERROR_REASON_INVALID_NONCE_RANGE,
         absl::StrCat(count, " nonces from ", first, " is no range of at least one nonce within 0 to 2^32 - 1"));
   }
-  const absl::StatusOr<monero::Difficulty> difficulty = OptionalDifficulty(request.difficulty());
-  if (!difficulty.ok()) return difficulty.status();
+  const absl::StatusOr<monero::Target> target = OptionalTarget(request.difficulty(), request.target());
+  if (!target.ok()) return target.status();
   return scheduler::NonceRange{item->algorithm,
                                item->key,
                                item->input,
                                static_cast<size_t>(offset),
                                static_cast<uint32_t>(first),
                                static_cast<uint64_t>(count),
-                               *difficulty};
+                               *target};
 }
 
 }  // namespace
@@ -332,7 +345,7 @@ v1::HashNoncesResponse NonceJob::Report(const scheduler::NonceChunk& chunk) cons
     result.set_nonce(nonce);
     result.set_hash(Stored(hash));
     if (with_commitments_) result.set_commitment(Stored(randomx::Commitment(input, hash)));
-    if (range_.difficulty.IsZero()) continue;
+    if (!range_.target.is_given()) continue;
     const Hash256 proof = randomx::ProofValue(*range_.algorithm, input, hash);
     result.set_reached_difficulty(monero::FormatDifficulty(monero::ReachedDifficulty(proof)));
   }

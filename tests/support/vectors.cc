@@ -56,7 +56,10 @@ std::vector<Row> PublicTable(std::string_view file) { return ReadTable(PublicDat
 std::vector<HashVector> HashVectors(const std::vector<Row>& rows) {
   std::vector<HashVector> vectors;
   for (const Row& row : rows) {
-    const std::string name = row.contains("variant") ? row.at("variant") : row.at("version") == "1" ? "rx/0" : "rx/2";
+    const std::string name = row.contains("algorithm")  ? row.at("algorithm")
+                             : row.contains("variant")  ? row.at("variant")
+                             : row.at("version") == "1" ? "rx/0"
+                                                        : "rx/2";
     const randomx::Algorithm* algorithm = randomx::FindAlgorithm(name);
     if (algorithm == nullptr) continue;
     const bool has_commitment = row.contains("commitment") && row.at("commitment") != "-";

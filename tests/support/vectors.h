@@ -39,7 +39,7 @@ struct HashVector {
   std::string commitment;  // In hex, or empty if the table has none.
 };
 
-// The rows of a table with a `version` or `variant` column, less those of unsupported variants.
+// The rows of a table with a `version`, `variant` or `algorithm` column, less those of unsupported variants.
 std::vector<HashVector> HashVectors(const std::vector<Row>& rows);
 
 // Whether RXHASH_TEST_FULL asks for every slow vector instead of a sample.

@@ -164,6 +164,48 @@ TEST_P(Conformance, VariantVectors) {
   Check(Sample(HashVectors(PublicTable("variants.tsv")), [](const Bytes& key) { return key.empty(); }));
 }
 
+TEST_P(Conformance, OtherProjectsVectors) {
+  RXHASH_REQUIRE_PUBLIC_DATA();
+  // Those of YadaCoin, Scash and Epic Cash.
+  Check(Sample(HashVectors(PublicTable("other_projects.tsv")), [](const Bytes& key) {
+    return key.size() == 32 && (key.front() == 0x41 || key.front() == 0x3b || key == Bytes(32));
+  }));
+}
+
+// The least and the most of each parameter that --algorithm-file accepts.
+TEST_P(Conformance, ParametersAtTheirLimits) {
+  Algorithm least = Rx("rx/0");
+  least.name = "least";
+  least.cache = {.salt = "8 bytes.", .argon_passes = 1, .argon_lanes = 8, .superscalar_latency = 64};
+  least.vm.program_size = 64;
+  least.vm.iteration_count = 129;
+  least.vm.program_count = 2;
+  least.vm.l2_size = least.vm.l1_size;
+  least.vm.l3_size = 64 << 10;
+  Algorithm most = Rx("rx/2");
+  most.name = "most";
+  most.cache = least.cache;
+  most.vm.iteration_count = FullRun() ? 4096 : 128;
+  most.vm.program_count = FullRun() ? 16 : 2;
+  most.vm.l2_size = most.vm.l3_size;
+  using enum randomx::Op;
+  randomx::Frequencies heavy{};
+  for (const randomx::Op op : {kIsmulhM, kFdivM, kCbranch, kIstore}) heavy[static_cast<size_t>(op)] = 64;
+  most.vm.ops = randomx::OpcodeTable(heavy);
+
+  const auto cache = SharedCaches(std::array{CacheId{least.cache, Bytes()}}).front();
+  const std::unique_ptr<DeviceKey> key = Load(cache);
+  const WorkItem item = {key.get(), CheapInput(0)};
+  for (const Algorithm& algorithm : {least, most}) {
+    static std::map<std::string_view, Hash256> expected;
+    Bytes scratchpad(algorithm.vm.l3_size);
+    const auto read_item = [&cache](uint32_t index) { return ComputeDatasetItem(*cache, index); };
+    if (!expected.contains(algorithm.name))
+      expected[algorithm.name] = InterpretHash(algorithm.vm, item.input, read_item, scratchpad);
+    EXPECT_EQ(ToHex(Run(algorithm, {&item, 1}).front().hash), ToHex(expected[algorithm.name])) << algorithm.name;
+  }
+}
+
 TEST_P(Conformance, XorOfAThousandNonces) {
   RXHASH_REQUIRE_PUBLIC_DATA();
   if (!FullRun() || GetParam().interprets) GTEST_SKIP() << "2,000 hashes need RXHASH_TEST_FULL and compiled code";

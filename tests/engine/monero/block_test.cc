@@ -6,6 +6,7 @@
 
 #include "engine/monero/keccak.h"
 #include "engine/monero/seed.h"
+#include "engine/monero/target.h"
 #include "tests/support/vectors.h"
 
 namespace rxhash::monero {
@@ -84,10 +85,10 @@ TEST(Block, NamesWhatIsMalformed) {
       {Spliced(0, 1, "9000"), "major version is padded"},
       {Spliced(1, 1, "8002"), "minor version exceeds"},
       {Spliced(2, 5, "ffffffffffffffffff02"), "timestamp exceeds 64 bits"},
-      {Spliced(43, 1, "03"), "neither 1 nor 2"},
-      {Spliced(48, 1, "02"), "input count is not 1"},
-      {Spliced(49, 1, "02"), "not a coinbase"},
-      {Spliced(54, 1, "ffffffffffffffff7f"), "output's type is unknown"},
+      {Spliced(43, 1, "03"), "version is not Monero's"},
+      {Spliced(48, 1, "02"), "input count is not Monero's"},
+      {Spliced(49, 1, "02"), "input's type is not Monero's"},
+      {Spliced(54, 1, "ffffffffffffffff7f"), "output's type is not Monero's"},
       {Spliced(95, 1, "ffffffffffffffffff01"), "extra field is cut short"},
       {Spliced(size - 66, 1, "05"), "RingCT type is not 0"},
       {Spliced(size - 65, 1, "ffffffffffffffffff01"), "transactions is cut short"},
@@ -141,6 +142,31 @@ TEST(Block, SignaturesInAnEarlyMinerTransactionAreUnsupportedAndNotMalformed) {
   Bytes blob = Spliced(RealBlock().size() - 66, 1, "05");
   blob[0] = 11;
   EXPECT_TRUE(absl::IsUnimplemented(ParseBlock(blob).status()));
+}
+
+TEST(Block, AHashingBlobShowsWhereItsNonceIs) {
+  for (const Bytes& blob : {RealBlock(), Spliced(2, 5, "00")}) {
+    EXPECT_EQ(NonceOffsetIn(ParseBlock(blob)->hashing_blob), ParseBlock(blob)->nonce_offset);
+    EXPECT_EQ(NonceOffsetIn(blob), std::nullopt);
+  }
+}
+
+TEST(Target, IsMetByTheSameValuesAsItsDifficulty) {
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    const Difficulty difficulty = crypto::ShiftRight(Difficulty{{random(), random()}}, random() % 128);
+    const auto edge = crypto::Divide(crypto::WideUint<4>::Max(), difficulty).quotient;
+    for (const auto& value : {edge, crypto::Add(edge, {{1}}).value}) {
+      const auto bytes = LoadBytes<Hash256>(&value);
+      ASSERT_EQ(Target(difficulty).IsMetBy(bytes), MeetsDifficulty(bytes, difficulty));
+    }
+  }
+  const Target target = Target::FromBigEndian({0, 1});
+  Hash256 value{};
+  value[30] = 1;
+  EXPECT_TRUE(target.IsMetBy(value));
+  value[0] = 1;
+  EXPECT_FALSE(target.IsMetBy(value));
 }
 
 TEST(Keccak, PairsAgreeWithTheLibrary) {

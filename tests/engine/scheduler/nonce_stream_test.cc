@@ -27,8 +27,7 @@ class NonceStreamTest : public EngineTest {
       for (const uint64_t end = nonce + chunk.count; nonce < end; ++nonce) {
         StoreBytes<uint32_t>(&input[range.nonce_offset], nonce);
         const Hash256 hash = test::FakeHash(*range.algorithm, range.key, AsBytes(input));
-        if (!monero::MeetsDifficulty(randomx::ProofValue(*range.algorithm, AsBytes(input), hash), range.difficulty))
-          continue;
+        if (!range.target.IsMetBy(randomx::ProofValue(*range.algorithm, AsBytes(input), hash))) continue;
         ASSERT_TRUE(match != chunk.matches.end() && match->nonce == nonce && match->hash == hash) << nonce;
         ++match;
       }
@@ -60,7 +59,7 @@ TEST_F(NonceStreamTest, GivesEveryHashAtAnyOffsetUpToTheLastNonce) {
 
 TEST_F(NonceStreamTest, GivesEveryMatchFromAllDevicesWithoutRecheckingMisses) {
   Start({&cpu, &gpu});
-  range = {&Rx2(), AsBytes("key"), AsBytes(blob), 39, 5, 40000, {{50, 0}}};
+  range = {&Rx2(), AsBytes("key"), AsBytes(blob), 39, 5, 40000, monero::Target(monero::Difficulty{{50, 0}})};
   ExpectWholeRange(**engine->HashNonces(range, {.device = DeviceKind::kGpu}));
   EXPECT_EQ(cpu.hash_count, 0);
   range.count = 10000;

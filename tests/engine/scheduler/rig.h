@@ -25,7 +25,10 @@ inline constexpr monero::Difficulty kImpossible = {{0, uint64_t{1} << 63}};
 
 // An item that owns its bytes.
 struct Work {
-  Item item() const { return {algorithm, AsBytes(key), AsBytes(input), difficulty, block_difficulty, claimed_hash}; }
+  Item item() const {
+    return {algorithm,   AsBytes(key), AsBytes(input), monero::Target(difficulty), monero::Target(block_difficulty),
+            claimed_hash};
+  }
   Hash256 hash() const { return test::FakeHash(*algorithm, AsBytes(key), AsBytes(input)); }
 
   std::string key;
