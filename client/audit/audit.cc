@@ -95,6 +95,12 @@ class Audit {
       if (const std::string conflict = Conflict(**saved, options_, rules.network); !conflict.empty()) {
         return absl::FailedPreconditionError(absl::StrCat("state file ", options_.state_file, " ", conflict));
       }
+      // A source that is merely behind must not cost the state its blocks.
+      if (status = options_.follow ? absl::OkStatus()
+                                   : RequireHeight(std::max<uint64_t>((*saved)->tail.next_height(), 1) - 1);
+          !status.ok()) {
+        return absl::Status(status.code(), absl::StrCat(status.message(), ", which is behind the state file"));
+      }
       ledger_ = **std::move(saved);
       earlier_seconds_ = ledger_->seconds;
       reported_ = {ledger_->from};
@@ -116,11 +122,15 @@ class Audit {
     goal_ = options_.to.value_or(*tip);
     const uint64_t needed = options_.follow ? std::max<uint64_t>(options_.from.value_or(0), 1) - 1
                                             : options_.to.value_or(options_.from.value_or(0));
-    if (needed <= *tip) return absl::OkStatus();
+    if (needed <= *tip && (*tip > 0 || options_.from == 0 || options_.to == 0)) return absl::OkStatus();
+    return RequireHeight(std::max<uint64_t>(needed, 1));
+  }
+
+  absl::Status RequireHeight(uint64_t needed) {
     absl::Status status = source_->ReadOne(needed).status();
     if (!absl::IsOutOfRange(status)) return status;
     return absl::OutOfRangeError(
-        absl::StrCat(source_->name(), " has no block ", needed, "; its last is ", source_->TipHeight().value_or(*tip)));
+        absl::StrCat(source_->name(), " has no block ", needed, "; its last is ", source_->TipHeight().value_or(0)));
   }
 
   absl::Status StartAt(const monero::Rules& rules, uint64_t from) {
@@ -153,7 +163,8 @@ class Audit {
         return parent_stands.ok() ? block_stands.status() : parent_stands.status();
       if (*parent_stands && *block_stands) return finding;
     }
-    return absl::AbortedError(source_->name() + ": its chain changes too often to be checked");
+    return absl::AbortedError(source_->name() +
+                              ": it lacks blocks that it says it has, or its chain changes too often");
   }
 
   absl::StatusOr<bool> SourceHas(const monero::Header& header) {
@@ -228,9 +239,13 @@ class Audit {
           absl::StrCat("block ", header.height, " could not be checked: ", proof.status.message()));
     }
     if (header.has_randomx_proof() && !proof.valid) {
-      const std::string cause = absl::StrCat("its hash, ", monero::FormatId(proof.hash), ", reaches difficulty ",
-                                             monero::FormatDifficulty(monero::ReachedDifficulty(proof.hash)), ", not ",
-                                             monero::FormatDifficulty(block.difficulty));
+      std::string cause = absl::StrCat("its hash, ", monero::FormatId(proof.hash), ", reaches difficulty ",
+                                       monero::FormatDifficulty(monero::ReachedDifficulty(proof.hash)), ", not ",
+                                       monero::FormatDifficulty(block.difficulty));
+      if (const monero::Network* network = ledger_->rules.network;
+          !block.misreport.empty() && network != nullptr && network->is_private) {
+        cause += ", which is not the source's; if the node had a --fixed-difficulty, give the same";
+      }
       bad_proof = BadBlock{header.height,    header.id, {"low_difficulty", cause},
                            block.difficulty, block.key, ledger_->rules.schedule.SeedHeight(header.height),
                            block.file_offset};
@@ -269,7 +284,7 @@ class Audit {
   }
 
   Finding CheckTheEnd() const {
-    if (!ledger_->has_good_block()) return absl::OutOfRangeError(source_->name() + " has no block after genesis");
+    if (!ledger_->has_good_block()) return absl::OutOfRangeError(source_->name() + " has no block of the range");
     const monero::Header& last = ledger_->tail.headers.back();
     if (options_.expected_last_id.value_or(last.id) != last.id) {
       return BadBlock{last.height,
@@ -286,8 +301,10 @@ class Audit {
     if (!finding.ok()) return {Result::kFailed, std::string(finding.status().message())};
     if (*finding) return {.result = Result::kBad, .bad = *finding};
     if (ledger_->misreport_count == 0) return {Result::kChecked};
-    return {Result::kMisreported,
-            "the blocks are good, but the source's records are damaged or false: " + ledger_->first_misreport};
+    const bool rests_on_trust = ledger_->from > 1 || ledger_->reported_from;
+    return {Result::kMisreported, absl::StrCat("the blocks are good, but the source's records",
+                                               rests_on_trust ? ", or those that were trusted earlier," : "",
+                                               " are damaged or false: ", ledger_->first_misreport)};
   }
 
   Report WholeReport() const {

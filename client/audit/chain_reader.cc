@@ -94,10 +94,7 @@ class ChainReader {
     if (may_take_reported_ && !takes_reported_ && read.claim.difficulty && read.claim.difficulty != difficulty) {
       takes_reported_ = LeavesTheRule(*read.claim.difficulty);
     }
-    if (takes_reported_) {
-      difficulty = read.claim.is_empty() ? fixed_difficulty_ : read.claim.difficulty;
-      if (rules_.network != nullptr) fixed_difficulty_ = difficulty;
-    }
+    if (takes_reported_) difficulty = ReportedDifficulty(read.claim, difficulty);
 
     Finding finding = read.block.ok() ? Judge(read, difficulty) : Unparsed(height(), read);
     if (!finding.ok()) return finding;
@@ -134,6 +131,17 @@ class ChainReader {
     if (difficulty) return std::nullopt;
     if (takes_reported_) return Unchecked(height(), "the source has no sound difficulty for it");
     return BadBlock{height(), block.id, {"low_difficulty", "the rule asks for a difficulty of more than 128 bits"}};
+  }
+
+  // A regtest node keeps its fixed difficulty until it is restarted, so a record that breaks with it alone is damaged.
+  std::optional<Difficulty> ReportedDifficulty(const Claim& claim, const std::optional<Difficulty>& by_rule) {
+    if (rules_.network == nullptr) return claim.difficulty;
+    const bool is_doubtful = fixed_difficulty_ && claim.difficulty_is_derived &&
+                             claim.difficulty != fixed_difficulty_ && claim.difficulty != by_rule;
+    const bool is_damaged = is_doubtful && !(claim.difficulty && LeavesTheRule(*claim.difficulty));
+    if (!claim.is_empty() && !is_damaged && !(claim.unreadable && fixed_difficulty_))
+      fixed_difficulty_ = claim.difficulty;
+    return fixed_difficulty_;
   }
 
   // Asked where the source's difficulty is not the rule's. An unknown network may have any rule. Regtest has only
@@ -204,9 +212,9 @@ absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t heigh
   if (const uint64_t lowest = source.first_height(); std::min(first, schedule.SeedHeight(height)) < lowest) {
     const uint64_t seed = (lowest + schedule.epoch_blocks - 1) / schedule.epoch_blocks * schedule.epoch_blocks;
     return absl::InvalidArgumentError(
-        absl::StrCat(source.name(), " begins at height ", lowest,
-                     ", and a block's key and difficulty come from earlier ones; give --from ",
-                     std::max(lowest + monero::kDifficultyDepth, seed + schedule.lag + 1), " or higher"));
+        absl::StrCat(source.name(), " has heights ", lowest, " to ", source.TipHeight().value_or(lowest),
+                     ", and a block's key and difficulty come from earlier ones; an audit can start at --from ",
+                     std::max(lowest + monero::kDifficultyDepth, seed + schedule.lag + 1), " at the earliest"));
   }
   for (uint64_t next = first; next < height;) {
     const auto batch = source.Read(next, height - next, Claims::kAll);

@@ -164,6 +164,7 @@ absl::StatusOr<fs::path> FindDatabase(const fs::path& folder, const monero::Netw
 absl::StatusOr<std::unique_ptr<Source>> OpenDataFolder(const fs::path& folder, const monero::Network* network) {
   const auto file = FindDatabase(folder, network);
   if (!file.ok()) return file.status();
+  if (std::error_code ignored; fs::is_empty(*file, ignored)) return absl::DataLossError(file->string() + " is empty");
   return std::make_unique<DataFolder>(*file);
 }
 

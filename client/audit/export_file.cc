@@ -71,6 +71,7 @@ class ExportFile final : public Source {
   absl::Status Open() {
     std::error_code error;
     size_ = std::filesystem::file_size(path_, error);
+    if (error == std::errc::not_supported) return absl::InvalidArgumentError(name() + " is not a regular file");
     if (error) return absl::NotFoundError(name() + ": " + error.message());
     file_.open(path_, std::ios::binary);
     if (!file_) return absl::PermissionDeniedError(name() + ": " + std::strerror(errno));

@@ -19,7 +19,8 @@ struct Claim {
   std::optional<uint64_t> timestamp;
   std::optional<monero::Difficulty> difficulty;
   std::optional<monero::Difficulty> cumulative_difficulty;
-  bool unreadable = false;  // The source should have a record of the block, and it is missing or damaged.
+  bool difficulty_is_derived = false;  // From two records, so damage to either spoils it.
+  bool unreadable = false;             // The source should have a record of the block, and it is missing or damaged.
 
   bool is_empty() const { return !id && !cumulative_difficulty && !unreadable; }
 };
@@ -60,6 +61,7 @@ class Source {
 
 // For sources that store only cumulative difficulties: the claim for a block, given that for its parent.
 inline void DeriveDifficulty(Claim& claim, const std::optional<monero::Difficulty>& parent_cumulative) {
+  claim.difficulty_is_derived = true;
   if (claim.cumulative_difficulty && parent_cumulative && claim.cumulative_difficulty > parent_cumulative) {
     claim.difficulty = crypto::Subtract(*claim.cumulative_difficulty, *parent_cumulative).value;
   }

@@ -108,6 +108,8 @@ absl::StatusOr<Ledger> ParseState(std::string_view text) {
     Ledger ledger = LedgerIn(json.at("audit"));
     if (json.at("checksum") != ChecksumOf(json.at("audit"))) throw std::range_error("its checksum is wrong");
     return ledger;
+  } catch (const Json::parse_error&) {
+    return absl::DataLossError("it is damaged or is not an audit's state: it is not JSON");
   } catch (const std::exception& error) {
     return absl::DataLossError("it is damaged or is not an audit's state: " + std::string(error.what()).substr(0, 200));
   }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <ctime>
 
 namespace rxhash::cli {
 namespace {
@@ -18,10 +19,15 @@ void HandleStopSignals(void (*handler)(int)) {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
+// `timeout` signals both its child and the child's group, which is one request and not two.
 void OnStopSignal(int signal) {
-  HandleStopSignals(SIG_DFL);
-  caught_signal = signal;
-  sem_post(&signal_or_end);
+  static std::atomic<time_t> first_second = 0;
+  if (caught_signal.exchange(signal) == 0) {
+    first_second = std::time(nullptr);
+    sem_post(&signal_or_end);
+  } else if (first_second != 0 && std::time(nullptr) > first_second + 1) {
+    Interruption::EndIfSignalled();
+  }
 }
 
 }  // namespace
@@ -42,7 +48,9 @@ Interruption::~Interruption() {
 }
 
 void Interruption::EndIfSignalled() {
-  if (caught_signal != 0) std::raise(caught_signal);
+  if (caught_signal == 0) return;
+  HandleStopSignals(SIG_DFL);
+  std::raise(caught_signal);
 }
 
 }  // namespace rxhash::cli

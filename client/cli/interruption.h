@@ -7,7 +7,7 @@
 
 namespace rxhash::cli {
 
-// There may be one at a time. A second signal ends the program at once.
+// There may be one at a time. Another signal, two seconds after the first, ends the program at once.
 class Interruption {
  public:
   // `on_signal` gets the signal's name, on a thread of its own.

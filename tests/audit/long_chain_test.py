@@ -127,6 +127,7 @@ class LongChainTest(unittest.TestCase):
             while json.loads(process.stdout.readline())["height"] < 600:
                 pass
             process.send_signal(number)
+            process.send_signal(number)  # As `timeout` does.
             last = process.stdout.read().splitlines()[-1:]
             self.assertEqual(process.wait(), -number)
             release()
@@ -150,6 +151,14 @@ class LongChainTest(unittest.TestCase):
 
         self.make(TIP + 100, "--fork_height=1000")
         self.assertIn("forks too far back", self.audit("--state", self.state, status=2).stderr)
+
+    def test_a_source_that_is_behind_the_state_fails_and_costs_it_nothing(self) -> None:
+        self.audit("--to=100", "--state", self.state)
+        before = self.state.read_text()
+        run(BIN / "chain_bench", "make", f"--export={self.folder}/raw", "--blocks=99", "--seconds_per_block=90")
+        flags = ("--export", self.folder / "raw", *EPOCHS, "--state", self.state)
+        self.assertIn("behind the state file", rxhash(self.address, "verify-chain", *flags, status=2).stderr)
+        self.assertEqual(self.state.read_text(), before)
 
     def test_a_state_of_another_audit_or_another_file_is_refused_and_kept(self) -> None:
         self.audit("--from=2000", "--state", self.state)

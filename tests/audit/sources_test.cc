@@ -132,6 +132,17 @@ TEST_F(Sources, ADamagedRecordIsNotABadBlock) {
   EXPECT_THAT(ReadDatabase(1000).Outcome(), HasSubstr("no sound cumulative difficulty"));
 }
 
+TEST_F(Sources, ADamagedRecordDoesNotChangeAFixedDifficulty) {
+  for (test::MadeBlock& block : blocks_) block.header.cumulative_difficulty = {{1 + 5 * block.header.height, 0}};
+  const monero::Header last = blocks_.back().header;
+  blocks_[4].header.cumulative_difficulty.words[1] = 100;
+  blocks_[900].header.cumulative_difficulty.words[0] -= 3;
+  const Reading reading = ReadExport(Export());
+  EXPECT_EQ(reading.Outcome(), "good");
+  EXPECT_EQ(reading.ledger.tail.headers.back(), last);
+  EXPECT_THAT(reading.misreports, ElementsAre(HasSubstr("block 4 "), HasSubstr("block 900 "), HasSubstr("block 901 ")));
+}
+
 TEST_F(Sources, AChangedBlockIsBlamedAndNotItsChild) {
   blocks_[1024].blob[40] ^= 1;
   WriteDatabase();
@@ -211,8 +222,8 @@ TEST_F(Sources, ACutOrDamagedExportNamesTheOffset) {
 }
 
 TEST_F(Sources, APartialExportSaysWhereAnAuditCanStart) {
-  EXPECT_THAT(ReadExport(Export(1000), 1).Outcome(), HasSubstr("give --from 2113 or higher"));
-  EXPECT_THAT(ReadExport(Export(1500), 2113).Outcome(), HasSubstr("give --from 2235 or higher"));
+  EXPECT_THAT(ReadExport(Export(1000), 1).Outcome(), HasSubstr("--from 2113 at the earliest"));
+  EXPECT_THAT(ReadExport(Export(1500), 2113).Outcome(), HasSubstr("--from 2235 at the earliest"));
   ExpectWhole(ReadExport(Export(1000), 2113));
   ExpectWhole(ReadExport(Export(1500), 2235));
 }
