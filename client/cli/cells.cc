@@ -77,6 +77,14 @@ absl::StatusOr<std::string> ReadHex(std::string_view name, std::string_view text
   return absl::HexStringToBytes(digits);
 }
 
+std::optional<uint64_t> ReadWholeNumber(std::string_view text) {
+  const std::string digits = Ungrouped(WithoutZeroFraction(Unguarded(text))).value_or("");
+  uint64_t value = 0;
+  const bool is_hex = absl::StartsWithIgnoreCase(digits, "0x");
+  return (is_hex ? absl::SimpleHexAtoi(digits, &value) : absl::SimpleAtoi(digits, &value)) ? std::optional(value)
+                                                                                           : std::nullopt;
+}
+
 absl::StatusOr<std::string> ReadDifficulty(std::string_view text) {
   auto digits = Ungrouped(WithoutZeroFraction(Unguarded(text)));
   if (!digits.ok()) return digits;

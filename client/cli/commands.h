@@ -26,20 +26,23 @@ struct RowOptions {
   std::optional<std::string> input;
   std::optional<std::string> block;
   std::optional<std::string> difficulty;
+  std::optional<std::string> target;
   std::optional<std::string> block_difficulty;
   std::optional<std::string> claimed_hash;
+  std::vector<std::string> kept_names;
   bool commitment = false;
 };
 Outcome RunHash(const client::Client& client, const Common& common, const RowOptions& options);
 Outcome RunVerify(const client::Client& client, const Common& common, const RowOptions& options);
 
 struct NonceOptions {
-  std::string key;
-  std::string input;
+  std::optional<std::string> key;
+  std::optional<std::string> input;
   std::optional<int32_t> offset;
   int64_t first = 0;
   std::optional<int64_t> count;  // To the last nonce if absent.
   std::optional<std::string> difficulty;
+  std::optional<std::string> target;
   std::optional<int64_t> limit;
   bool commitment = false;
 };
@@ -54,8 +57,9 @@ Outcome RunInfo(const client::Client& client, const Common& common, const InfoOp
 
 struct KeyOptions {
   enum class Action { kList, kPrepare, kRelease } action = Action::kList;
-  std::string key;
+  std::optional<std::string> key;
   bool pin = false;
+  std::optional<double> pin_seconds;
   bool background = false;
 };
 Outcome RunKeys(const client::Client& client, const Common& common, const KeyOptions& options);

@@ -34,14 +34,35 @@ std::vector<std::string> FieldSplitter::Finish() && {
   return std::move(fields_);
 }
 
+int LineReader::Peek(size_t distance) {
+  if (distance == 0 && ahead_.empty()) return buffer_.sgetc();
+  while (ahead_.size() <= distance) ahead_.push_back(buffer_.sbumpc());
+  return ahead_[distance];
+}
+
+int LineReader::Get() {
+  const int c = ahead_.empty() ? buffer_.sbumpc() : ahead_.front();
+  if (!ahead_.empty()) ahead_.pop_front();
+  if (c != EOF) ++bytes_read_;
+  if (c == '\r' || (c == '\n' && !after_carriage_return_)) ++line_end_count_;
+  after_carriage_return_ = c == '\r';
+  return c;
+}
+
+void LineReader::SkipByteOrderMark() {
+  if (Peek() != 0xef || Peek(1) != 0xbb || Peek(2) != 0xbf) return;
+  for (int i = 0; i < 3; ++i) Get();
+}
+
 absl::StatusOr<std::optional<std::string>> LineReader::Next() {
+  // The LF of a CRLF is dropped here, so that a line that ends in CR need not wait for the next byte.
+  if (after_carriage_return_ && Peek() == '\n') Get();
+  SkipByteOrderMark();
+  line_number_ = line_number_ahead();
   std::string line;
-  ++line_number_;
-  for (int c = 0; c != '\n' && c != '\r';) {
-    c = buffer_.sbumpc();
+  for (int c = Get(); c != '\n' && c != '\r'; c = Get()) {
     if (c == EOF && line.empty()) return std::nullopt;
     if (c == EOF) break;
-    ++bytes_read_;
     if (c == '\0') {
       return absl::InvalidArgumentError(
           absl::StrCat("line ", line_number_,
@@ -51,12 +72,8 @@ absl::StatusOr<std::optional<std::string>> LineReader::Next() {
       return absl::InvalidArgumentError(
           absl::StrCat("line ", line_number_, " is longer than ", kMaxRecordBytes >> 20, " MiB"));
     }
-    if (c != '\n' && c != '\r') line += static_cast<char>(c);
-    // The LF of a CRLF is dropped here, so that a line that ends in CR need not wait for the next byte.
-    if (std::exchange(after_carriage_return_, c == '\r') && c == '\n') c = 0;
+    line += static_cast<char>(c);
   }
-  constexpr std::string_view kByteOrderMark = "\ufeff";
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
   return line;
 }
 

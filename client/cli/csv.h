@@ -1,6 +1,7 @@
 // Lines and fields of delimited text, read as they arrive.
 #pragma once
 
+#include <deque>
 #include <istream>
 #include <optional>
 #include <string>
@@ -42,12 +43,20 @@ class LineReader {
   // The next line without its end or a byte-order mark, or nothing at the end. Fails if it is too long or is not text.
   absl::StatusOr<std::optional<std::string>> Next();
 
-  int64_t line_number() const { return line_number_; }
+  // For text that is not read by lines. Each gives a byte or EOF, and Peek leaves it to be read.
+  int Get();
+  int Peek(size_t distance = 0);
+  void SkipByteOrderMark();
+
+  int64_t line_number() const { return line_number_; }  // Of the line that Next last gave.
+  int64_t line_number_ahead() const { return line_end_count_ + 1; }
   int64_t bytes_read() const { return bytes_read_; }
 
  private:
   std::streambuf& buffer_;
+  std::deque<int> ahead_;
   int64_t line_number_ = 0;
+  int64_t line_end_count_ = 0;
   int64_t bytes_read_ = 0;
   bool after_carriage_return_ = false;
 };

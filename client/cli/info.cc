@@ -168,7 +168,9 @@ Outcome RunInfo(const client::Client& client, const Common& common, const InfoOp
       if (now.info.ok() || live) {
         views.push_back(common.json ? JsonView(address, *now.info) : View(address, now, earlier[i], !options.watch));
       } else {
-        Warn(MessageOf(now.info.status()));
+        if (common.json)
+          views.push_back(Record().Text("server", address).Append(FailureRecord(now.info.status())).Json());
+        WarnOfFailure(MessageOf(now.info.status()));
       }
       if (!now.info.ok()) exit = Exit::kFailed;
       earlier[i] = now.info.value_or(Info());

@@ -1,11 +1,14 @@
 // rxhash keys: list, prepare and release, on every server.
 #include "client/cli/keys.h"
 
+#include <google/protobuf/util/time_util.h>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/cells.h"
 #include "client/cli/commands.h"
 #include "client/cli/each_server.h"
+#include "client/cli/progress.h"
 
 namespace rxhash::cli {
 namespace {
@@ -21,7 +24,11 @@ absl::StatusOr<std::vector<Record>> ActOnKeys(const client::Client& server, cons
     request.set_key(key);
     request.set_mode(common.routing.mode());
     request.set_device_kind(common.routing.device_kind());
-    request.set_pin(options.pin);
+    request.set_pin(options.pin || options.pin_seconds);
+    if (options.pin_seconds) {
+      *request.mutable_pin_duration() =
+          google::protobuf::util::TimeUtil::MillisecondsToDuration(Milliseconds(*options.pin_seconds).count());
+    }
     request.set_wait(!options.background);
     const auto response = server.PrepareKey(request);
     if (!response.ok()) return response.status();
@@ -61,7 +68,9 @@ Record KeyRecord(const v1::Key& key) {
 }
 
 Outcome RunKeys(const client::Client& client, const Common& common, const KeyOptions& options) {
-  const auto key = ReadHex("key", options.key);
+  if (!options.key && options.action != KeyOptions::Action::kList)
+    return absl::InvalidArgumentError("the key is required");
+  const auto key = ReadHex("key", options.key.value_or(""));
   if (!key.ok()) return key.status();
   const auto servers = DistinctServers(client);
   if (!servers.ok()) return servers.status();
@@ -73,7 +82,8 @@ Outcome RunKeys(const client::Client& client, const Common& common, const KeyOpt
   for (size_t i = 0; i < answers.size(); ++i) {
     const std::string address = (*servers)[i].address();
     if (!answers[i].ok()) {
-      Warn((answers.size() > 1 ? address + ": " : "") + MessageOf(answers[i].status()));
+      if (common.json) PrintLine(Record().Text("server", address).Append(FailureRecord(answers[i].status())).Json());
+      WarnOfFailure((answers.size() > 1 ? address + ": " : "") + MessageOf(answers[i].status()));
       exit = Exit::kFailed;
       continue;
     }

@@ -1,4 +1,4 @@
-// The rxhashd that is installed beside this program, run on loopback for one measurement.
+// The rxhashd that is installed beside this program, run on loopback for one command or measurement.
 #pragma once
 
 #include <sys/types.h>

@@ -1,32 +1,23 @@
 // The rxhash program: its command line.
 #include <CLI/CLI.hpp>
 #include <csignal>
-#include <cstring>
-#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/str_cat.h"
 #include "client/cli/cells.h"
 #include "client/cli/commands.h"
-#include "client/cli/csv.h"
+#include "client/cli/connect.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
+#include "client/cli/proof.h"
+#include "client/cli/spelling.h"
 
 namespace rxhash::cli {
 namespace {
 
 constexpr int64_t kNonceCount = int64_t{1} << 32;
 constexpr int64_t kLargestCount = int64_t{1} << 40;
-
-struct ServerFlags {
-  std::string servers = client::kDefaultServer;
-  bool tls = false;
-  std::string ca_file, certificate_file, key_file, server_name, token_file;
-  double timeout = 0;
-  double retry_for = 60;
-  double wait = 0;
-};
 
 struct CommandLine {
   ServerFlags server;
@@ -45,12 +36,12 @@ struct CommandLine {
 // CLI11 would read "010" as octal and wrap "-1".
 CLI::Validator Whole(int64_t least, int64_t most) {
   return {[=](std::string& text) {
-            int64_t value = 0;
-            if (!absl::SimpleAtoi(text, &value) || value < least || value > most) {
+            const std::optional<uint64_t> value = ReadWholeNumber(text);
+            if (!value || std::cmp_less(*value, least) || std::cmp_greater(*value, most)) {
               return "\"" + text + "\" is not a whole number from " + std::to_string(least) + " to " +
                      std::to_string(most);
             }
-            text = std::to_string(value);
+            text = std::to_string(*value);
             return std::string();
           },
           ""};
@@ -80,13 +71,28 @@ CLI::Option* AddText(CLI::App& app, const std::string& name, std::optional<std::
       ->type_name(type);
 }
 
+// --NAME takes hex, and --NAME-text the same bytes as text. Gives the two options.
+std::array<CLI::Option*, 2> AddBytes(CLI::App& app, const std::string& name, std::optional<std::string>& hex,
+                                     const std::string& help) {
+  CLI::Option* as_hex = AddText(app, name, hex, "HEX", help);
+  const auto set = [&hex](const std::string& text) { hex = Hex(text); };
+  return {as_hex, app.add_option_function<std::string>(as_hex->get_name() + "-text", set, "The same as plain text")
+                      ->type_name("TEXT")
+                      ->excludes(as_hex)};
+}
+
+CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help, const std::string& notes) {
+  return *app.add_subcommand(name, help)->footer(notes + "\n\n" + app.get_footer());
+}
+
 void AddCommonFlags(CLI::App& app, CommandLine& line) {
   ServerFlags& server = line.server;
   const auto add_file = [&app](const char* name, std::string& path, const char* variable, const char* help) {
     app.add_option(name, path, help)->envname(variable)->type_name("FILE");
   };
   app.set_version_flag("--version", "rxhash " RXHASH_VERSION);
-  app.add_option("--server", server.servers, "Servers, or a DNS name for several [127.0.0.1:39094]")
+  app.add_option("--server", server.servers,
+                 "The servers to call, or `local` to start one for this command [127.0.0.1:39094]")
       ->envname("RXHASH_SERVER")
       ->type_name("HOST:PORT,...");
   app.add_flag("--tls", server.tls, "Use TLS; the other --tls flags imply it");
@@ -100,50 +106,82 @@ void AddCommonFlags(CLI::App& app, CommandLine& line) {
   AddSeconds(app, "--retry-for", server.retry_for, "How long to wait out a full or lost server or node [60]");
   AddSeconds(app, "--wait", server.wait, "First wait this long for a server to be ready [0]");
 
-  app.add_option("--algorithm", line.common.algorithm, "rx/0, rx/2, rx/wow, ... [rx/0]")
+  app.add_option("--algorithm", line.common.algorithm, "The variant of RandomX: rx/0, rx/2, rx/wow, ... [rx/0]")
       ->check([](const std::string& name) {
         return std::ranges::all_of(name, absl::ascii_isgraph) ? "" : "the name has a space or is not ASCII";
       });
-  app.add_option("--mode", line.mode, "Light or fast mode")->check(CLI::IsMember({"auto", "light", "fast"}));
-  app.add_option("--device", line.device, "The kind of device")->check(CLI::IsMember({"auto", "cpu", "gpu"}));
-  app.add_option("--priority", line.priority, "The queue")->check(CLI::IsMember({"auto", "interactive", "bulk"}));
-  AddWhole(app, "--window", line.common.pacing.window, 1, 1 << 24, "Items outstanding [sized to the servers]");
-  AddWhole(app, "--batch-size", line.common.pacing.batch_size, 1, 1 << 24, "Items in a call [sized to the servers]");
-  app.add_flag("--json", line.common.json, "Print JSON Lines");
+  app.add_option("--mode", line.mode,
+                 "light needs 256 MiB for a key; fast needs 2 GiB more, and is several times quicker [auto]")
+      ->check(CLI::IsMember({"auto", "light", "fast"}));
+  app.add_option("--device", line.device, "Compute only on this kind of device [auto]")
+      ->check(CLI::IsMember({"auto", "cpu", "gpu"}));
+  app.add_option("--priority", line.priority, "Interactive work goes ahead of bulk work [by the size of the job]")
+      ->check(CLI::IsMember({"auto", "interactive", "bulk"}));
+  AddWhole(app, "--window", line.common.pacing.window, 1, 1 << 24,
+           "How many hashes to keep waiting at the servers [sized to the servers]");
+  AddWhole(app, "--batch-size", line.common.pacing.batch_size, 1, 1 << 24,
+           "How many hashes to send in one call [sized to the servers]");
+  app.add_flag("--json", line.common.json, "Print each result, or a failure, as one line of JSON");
   app.add_flag("-q,--quiet", line.common.quiet, "Show no progress");
 }
 
 void AddRowCommands(CLI::App& app, RowOptions& rows) {
-  CLI::App& hash = *app.add_subcommand("hash", "Print the hash of an input, or of each row of a table");
-  CLI::App& verify = *app.add_subcommand("verify", "Check a proof of work, or each row of a table");
+  CLI::App& hash = AddCommand(app, "hash", "Print the hash of an input, or of each row of a table",
+                              "Example: rxhash hash --key-text 'test key 000' --input-text 'This is a test'\n\n"
+                              "A table's columns: key, input or blob, and if wanted algorithm and nonce.");
+  CLI::App& verify =
+      AddCommand(app, "verify", "Check a proof of work, or each row of a table",
+                 "Example: rxhash verify --file shares.csv --keep miner\n\n"
+                 "A table's columns, or the fields of JSON objects:\n"
+                 "  key or seed_hash                    unless there is --key\n"
+                 "  input, hashing_blob, blob or block  the proof; and nonce, if it is not in there yet\n"
+                 "  difficulty or target                unless there is --difficulty or --target\n"
+                 "  claimed_hash, result or pow_hash    optional, as are algorithm, block_difficulty and commitment");
   for (CLI::App* command : {&hash, &verify}) {
-    auto* file = AddText(*command, "--file", rows.file, "TABLE", "A table with a header line; - is standard input");
-    AddText(*command, "--key", rows.key, "HEX", "The key; for Monero, the seed hash");
-    AddText(*command, "--input", rows.input, "HEX", "The input; for Monero, the hashing blob")->excludes(file);
+    auto* file =
+        AddText(*command, "--file", rows.file, "FILE", "A table with a header line, or JSON; - is standard input");
+    command->add_option("--keep", rows.kept_names, "Copy these columns of the file into the output, under a header")
+        ->type_name("NAME,...")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->needs(file);
+    AddBytes(*command, "--key", rows.key, "The key; for Monero, the seed hash");
+    for (auto* input : AddBytes(*command, "--input", rows.input, "What to hash; for Monero, the hashing blob"))
+      input->excludes(file);
   }
-  hash.add_flag("--commitment", rows.commitment, "Also print the commitment");
-  AddText(verify, "--block", rows.block, "HEX", "A whole Monero block")->excludes("--file")->excludes("--input");
-  AddText(verify, "--difficulty", rows.difficulty, "N", "What the proof must meet");
-  AddText(verify, "--block-difficulty", rows.block_difficulty, "N", "Also say whether it meets this one");
-  AddText(verify, "--claimed-hash", rows.claimed_hash, "HEX", "The hash that the miner reported")->excludes("--file");
+  hash.add_flag("--commitment", rows.commitment, "Also print the commitment, which binds the hash to its input");
+  AddText(verify, "--block", rows.block, "HEX", "A whole Monero block, in place of --input")
+      ->excludes("--file", "--input", "--input-text");
+  AddText(verify, "--difficulty", rows.difficulty, "N", "The difficulty that the proof must meet");
+  AddText(verify, "--target", rows.target, "HEX", "Or its target: stratum's 8 or 16 digits, or all 64")
+      ->excludes("--difficulty");
+  AddText(verify, "--block-difficulty", rows.block_difficulty, "N",
+          "Also say whether it meets the network's difficulty");
+  AddText(verify, "--claimed-hash", rows.claimed_hash, "HEX",
+          "The hash that the miner reported, to compare with the true one")
+      ->excludes("--file");
 }
 
 void AddNoncesCommand(CLI::App& app, NonceOptions& nonces) {
-  CLI::App& command = *app.add_subcommand("nonces", "Hash one blob with each nonce of a range");
-  command.add_option("--key", nonces.key, "The key")->required()->type_name("HEX");
-  command.add_option("--input", nonces.input, "The hashing blob")->required()->type_name("HEX");
-  AddWhole(command, "--nonce-offset", nonces.offset, 0, INT32_MAX, "Where the 4-byte nonce is [the algorithm's usual]");
+  CLI::App& command = AddCommand(app, "nonces", "Hash one blob with each nonce of a range",
+                                 "Example: rxhash nonces --key $SEED_HASH --input $BLOB --difficulty 1000 --limit 1");
+  AddBytes(command, "--key", nonces.key, "The key; for Monero, the seed hash");
+  AddBytes(command, "--input", nonces.input, "The hashing blob");
+  AddWhole(command, "--nonce-offset", nonces.offset, 0, INT32_MAX,
+           "The byte at which its 4-byte nonce starts [the algorithm's usual]");
   AddWhole(command, "--first", nonces.first, 0, kNonceCount - 1, "The first nonce [0]");
   AddWhole(command, "--count", nonces.count, 1, kNonceCount, "How many nonces [all the rest]");
-  AddText(command, "--difficulty", nonces.difficulty, "N", "Print only the nonces that meet it");
+  AddText(command, "--difficulty", nonces.difficulty, "N", "Print only the nonces that meet this difficulty");
+  AddText(command, "--target", nonces.target, "HEX", "Or this target: stratum's 8 or 16 digits, or all 64")
+      ->excludes("--difficulty");
   AddWhole(command, "--limit", nonces.limit, 1, kNonceCount, "Stop after printing this many");
-  command.add_flag("--commitment", nonces.commitment, "Also print commitments");
+  command.add_flag("--commitment", nonces.commitment, "Also print each commitment, which binds a hash to its input");
 }
 
 void AddChainCommand(CLI::App& app, ChainOptions& chain) {
   CLI::App& command =
-      *app.add_subcommand("verify-chain", "Audit a Monero chain: its links, difficulties and proofs of work");
-  command.footer("Example: rxhash verify-chain --data-dir ~/.bitmonero --network mainnet --state audit.json");
+      AddCommand(app, "verify-chain", "Audit a Monero chain: its links, difficulties and proofs of work",
+                 "Example: rxhash verify-chain --data-dir ~/.bitmonero --network mainnet --state audit.json");
   auto* folder =
       command.add_option("--data-dir", chain.data_folder, "Read monerod's database: what its --data-dir was")
           ->type_name("DIR");
@@ -167,32 +205,40 @@ void AddChainCommand(CLI::App& app, ChainOptions& chain) {
   AddWhole(command, "--to", chain.to, 0, kLargestCount, "The last height [the tip]");
   command.add_flag("--follow", chain.follow, "Go on checking new blocks")->excludes(file);
   AddSeconds(command, "--poll", chain.poll_seconds, "How often to look for them [5]");
-  AddWhole(command, "--epoch-blocks", chain.schedule.epoch_blocks, 1, kLargestCount, "Blocks to a key [2048]");
-  AddWhole(command, "--epoch-lag", chain.schedule.lag, 0, kLargestCount, "Blocks before a new key applies [64]");
+  AddWhole(command, "--epoch-blocks", chain.schedule.epoch_blocks, 1, kLargestCount,
+           "For a private chain: how many blocks share a key [2048]");
+  AddWhole(command, "--epoch-lag", chain.schedule.lag, 0, kLargestCount,
+           "And how many pass before a new key applies [64]");
   command.add_flag("--print-blocks", chain.print_blocks, "Print a line for each good block");
 }
 
 void AddServerCommands(CLI::App& app, InfoOptions& info, KeyOptions& keys) {
-  CLI::App& show = *app.add_subcommand("info", "Show each server's devices, limits, queues and keys");
-  auto* watch = show.add_flag("--watch", info.watch, "Keep a live view");
-  AddSeconds(show, "--interval", info.interval_seconds, "Between views [1]")->needs(watch);
+  CLI::App& show =
+      AddCommand(app, "info", "Show each server's devices, limits, queues and keys", "Example: rxhash info --watch");
+  auto* watch = show.add_flag("--watch", info.watch, "Keep showing rates, queues and keys as they change");
+  AddSeconds(show, "--interval", info.interval_seconds, "The time between views [1]")->needs(watch);
   AddWhole(show, "--count", info.count, 1, kLargestCount, "Stop after this many views")->needs(watch);
 
-  CLI::App& command = *app.add_subcommand("keys", "List, prepare or release keys, on every server");
+  CLI::App& command = AddCommand(app, "keys", "List, prepare or release keys, on every server",
+                                 "Example: rxhash keys prepare $NEXT_SEED_HASH --pin");
   command.require_subcommand(0, 1);
-  command.add_subcommand("list", "List the keys that are held (the default)");
+  command.add_subcommand("list", "List the keys that are held (the default)")
+      ->footer("Example: rxhash keys list --json");
   CLI::App& prepare = *command.add_subcommand("prepare", "Build a key ahead of its use");
-  CLI::App& release = *command.add_subcommand("release", "Unpin a key");
+  CLI::App& release = *command.add_subcommand("release", "Unpin a key, so that its memory can be used again");
+  release.footer("Example: rxhash keys release $OLD_SEED_HASH");
   for (CLI::App* action : {&prepare, &release})
-    action->add_option("key,--key", keys.key, "The key")->required()->type_name("HEX");
+    AddBytes(*action, "key,--key", keys.key, "The key; for Monero, the seed hash");
   prepare.add_flag("--pin", keys.pin, "Keep it until it is released");
+  AddSeconds(prepare, "--pin-for", keys.pin_seconds, "Pin it for this long, unless it is prepared again meanwhile");
   prepare.add_flag("--background", keys.background, "Do not wait for the build");
   prepare.callback([&keys] { keys.action = KeyOptions::Action::kPrepare; });
   release.callback([&keys] { keys.action = KeyOptions::Action::kRelease; });
 }
 
 void AddBenchCommand(CLI::App& app, CommandLine& line) {
-  CLI::App& command = *app.add_subcommand("bench", "Measure hashes a second through gRPC");
+  CLI::App& command = AddCommand(app, "bench", "Measure hashes a second through gRPC",
+                                 "Example: rxhash --server local bench --seconds 30");
   BenchOptions& bench = line.bench;
   AddSeconds(command, "--seconds", bench.seconds, "Measure for at least this long [10; 2 in a sweep]");
   AddWhole(command, "--count", bench.count, 1, kLargestCount, "Measure at least this many hashes");
@@ -224,56 +270,6 @@ void AddBenchCommand(CLI::App& app, CommandLine& line) {
       ->allow_extra_args(false);
 }
 
-// The path of no file is left unquoted, since the flag may hold a secret by mistake.
-absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const std::string& flag) {
-  if (path.empty()) return "";
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return absl::NotFoundError("cannot read the file that " + flag + " names: " + std::strerror(errno));
-  std::string text(size_t{4} << 20, '\0');
-  text.resize(file.read(text.data(), static_cast<std::streamsize>(text.size())).gcount());
-  if (text.empty() || !file.eof())
-    return absl::InvalidArgumentError(path + " is empty, unreadable or longer than 4 MiB");
-  return text;
-}
-
-// The first line that is not blank or a comment, so that a server's own file will do.
-absl::StatusOr<std::string> ReadToken(const std::string& path) {
-  if (path.empty()) {
-    const char* token = std::getenv("RXHASH_CLIENT_TOKEN");
-    return std::string(Trimmed(token == nullptr ? "" : token));
-  }
-  auto text = ReadSmallFile(path, "--token-file");
-  if (!text.ok()) return text;
-  std::istringstream stream(*text);
-  LineReader lines(stream);
-  for (auto line = lines.Next(); line.ok() && *line; line = lines.Next()) {
-    const std::string_view token = Trimmed(**line);
-    if (!token.empty() && !token.starts_with('#')) return std::string(token);
-  }
-  return absl::InvalidArgumentError(path + " holds no token in UTF-8 text");
-}
-
-absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags) {
-  const auto roots = ReadSmallFile(flags.ca_file, "--tls-ca");
-  const auto certificate = ReadSmallFile(flags.certificate_file, "--tls-cert");
-  const auto key = ReadSmallFile(flags.key_file, "--tls-key");
-  const auto token = ReadToken(flags.token_file);
-  for (const auto* text : {&roots, &certificate, &key, &token}) {
-    if (!text->ok()) return text->status();
-  }
-  client::Options options{.servers = absl::StrSplit(flags.servers, ',', absl::SkipWhitespace()),
-                          .token = *token,
-                          .timeout = Milliseconds(flags.timeout),
-                          .retry_for = Milliseconds(flags.retry_for)};
-  if (flags.tls || !(*roots + *certificate + *key + flags.server_name).empty()) {
-    options.tls = client::TlsOptions{*roots, *certificate, *key, flags.server_name};
-  }
-  auto client = client::Client::Connect(options);
-  if (!client.ok() || flags.wait == 0) return client;
-  if (absl::Status status = client->WaitUntilReady(Milliseconds(flags.wait)); !status.ok()) return status;
-  return client;
-}
-
 v1::Routing RoutingOf(const CommandLine& line) {
   v1::Mode mode = v1::MODE_UNSPECIFIED;
   v1::DeviceKind kind = v1::DEVICE_KIND_UNSPECIFIED;
@@ -291,7 +287,7 @@ v1::Routing RoutingOf(const CommandLine& line) {
 Outcome RunCommand(const std::string& command, CommandLine& line) {
   Common& common = line.common;
   common.routing = RoutingOf(line);
-  absl::AsciiStrToLower(&common.algorithm);
+  common.algorithm = AlgorithmName(common.algorithm);
   line.chain.timeout = Milliseconds(line.server.timeout);
   line.chain.retry_for = Milliseconds(line.server.retry_for);
   if (line.sweeping || line.sweep.tune) return RunSweep(common, line.bench, line.sweep);
@@ -300,7 +296,8 @@ Outcome RunCommand(const std::string& command, CommandLine& line) {
     return absl::InvalidArgumentError("flags for rxhashd need --sweep or --tune");
   }
 
-  const auto client = ConnectTo(line.server);
+  std::unique_ptr<LocalServer> local;
+  const auto client = ConnectTo(line.server, local);
   if (command == "verify-chain") return RunVerifyChain(client, common, line.chain);
   if (!client.ok()) return client.status();
   if (command == "hash") return RunHash(*client, common, line.rows);
@@ -309,6 +306,22 @@ Outcome RunCommand(const std::string& command, CommandLine& line) {
   if (command == "keys") return RunKeys(*client, common, line.keys);
   if (command == "info") return RunInfo(*client, common, line.info);
   return RunBench(*client, common, line.bench);
+}
+
+// What follows an unknown flag may be a secret, so only the first word is named.
+CLI::ExtrasError UnknownWord(const CLI::App& app) {
+  const std::string first = app.remaining(true).front();
+  const std::string word = first.substr(0, first.find('='));
+  std::vector<std::string> known;
+  for (const CLI::App* level = &app; level != nullptr;
+       level = level->get_subcommands().empty() ? nullptr : level->get_subcommands().front()) {
+    for (const CLI::App* command : level->get_subcommands({})) known.push_back(command->get_name());
+    for (const CLI::Option* option : level->get_options()) known.push_back(option->get_name());
+  }
+  const auto near = NearMiss(word, known);
+  return {absl::StrCat("The following argument was not expected: ", Printable(word),
+                       near ? "; did you mean " + known[*near] + "?" : ""),
+          CLI::ExitCodes::ExtrasError};
 }
 
 Exit Main(int argc, char** argv) {
@@ -324,23 +337,29 @@ Exit Main(int argc, char** argv) {
   AddChainCommand(app, line.chain);
   AddServerCommands(app, line.info, line.keys);
   AddBenchCommand(app, line);
+  const auto refuse = [&](const CLI::ParseError& error) {
+    if (app.exit(error) == 0) return Exit::kOk;
+    if (std::count(argv, argv + argc, std::string_view("--json")) > 0)
+      PrintLine(Record().Text("error", error.what()).Json());
+    return Exit::kFailed;
+  };
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
   } catch (const CLI::ExtrasError&) {
-    // What follows an unknown flag may be a secret.
-    const std::string first = app.remaining(true).front();
-    app.exit(CLI::ExtrasError({first.substr(0, first.find('='))}));
-    return Exit::kFailed;
+    return refuse(UnknownWord(app));
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? Exit::kOk : Exit::kFailed;
+    return refuse(error);
   }
 
-  const Outcome outcome = RunCommand(app.get_subcommands().front()->get_name(), line);
+  const std::string command = app.get_subcommands().front()->get_name();
+  const Outcome outcome = RunCommand(command, line);
   absl::Status status = outcome.status();
   status.Update(OutputStatus());
   if (status.ok()) return *outcome;
-  Warn(MessageOf(status));
+  if (line.common.json && command != "verify-chain")
+    PrintLine(FailureRecord(status).Json());  // Its report has said so.
+  WarnOfFailure(MessageOf(status));
   return Exit::kFailed;
 }
 

@@ -14,6 +14,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "rxhash/client.h"
 
 namespace rxhash::cli {
 namespace {
@@ -77,6 +78,11 @@ Record& Record::Number(std::string name, double value, int decimals) {
   return *this;
 }
 
+Record& Record::Object(std::string name, const Record& value) {
+  fields_.push_back({std::move(name), value.Json(), false});
+  return *this;
+}
+
 Record& Record::Append(const Record& other) {
   fields_.insert(fields_.end(), other.fields_.begin(), other.fields_.end());
   return *this;
@@ -106,6 +112,10 @@ std::vector<std::string> Record::Values() const {
 
 std::string Record::TabSeparated() const { return absl::StrJoin(Values(), "\t"); }
 
+Record FailureRecord(const absl::Status& status) {
+  return Record().Text("error", MessageOf(status)).Text("reason", Word(client::ReasonOf(status)));
+}
+
 bool PrintLine(std::string_view line) { return WriteLine(stdout, line); }
 
 absl::Status OutputStatus() {
@@ -116,6 +126,12 @@ absl::Status OutputStatus() {
 }
 
 void Warn(std::string_view message) { WriteLine(stderr, "rxhash: " + Printable(message)); }
+
+void WarnOfFailure(const std::string& message) {
+  Warn(message);
+  if (message.find("cannot reach a ready server") == std::string::npos) return;
+  Warn("start rxhashd, or add --server local to have one started for this command");
+}
 
 void ShowStatusLine(std::string line) {
   Terminal& terminal = TheTerminal();

@@ -17,6 +17,7 @@ class Record {
   Record& Count(std::string name, int64_t value);
   Record& Flag(std::string name, bool value);
   Record& Number(std::string name, double value, int decimals);
+  Record& Object(std::string name, const Record& value);
   Record& Append(const Record& other);
 
   // Empty texts are left out of JSON, and are "-" in the other forms.
@@ -34,6 +35,9 @@ class Record {
   std::vector<Field> fields_;
 };
 
+// What --json prints for a call that failed.
+Record FailureRecord(const absl::Status& status);
+
 // Writes a line to standard output at once. False if it could not be written.
 bool PrintLine(std::string_view line);
 
@@ -42,6 +46,9 @@ absl::Status OutputStatus();
 
 // Writes "rxhash: " and the message to standard error.
 void Warn(std::string_view message);
+
+// The same, with what to do about a server that is not there.
+void WarnOfFailure(const std::string& message);
 
 // Shows `line` at the foot of the terminal on standard error, below whatever is printed later. Empty removes it.
 void ShowStatusLine(std::string line);

@@ -1,10 +1,14 @@
 """Tables as people save them: each reads like a clean one, or the message says why not."""
 
+import json
 import random
+import resource
+import signal
 import subprocess
 import unittest
 
 from client_support import ENVIRONMENT, Run, command_line, rxhash
+from deploy_support import scratch_folder
 from stand_in_server import StandInServer, fake_hash
 
 CLEAN = "key\tinput\tdifficulty\nab01\tc0de\t1234567\n\tff\t7\n"
@@ -29,7 +33,19 @@ SAME = {
     "other columns": 'note,difficulty,input,key\n"a, ""b""\n# c",1234567,c0de,ab01\n5" disk,7,ff,\n',
     "quotes": '"key","input","difficulty"\n"ab01", "c0de","1,234,567"\n"","ff","7"\n',
     "trailing delimiters": "key,input,difficulty\nab01,c0de,1234567,\n,ff,7,,\n",
-    "a trimmed optional column": "key,input,difficulty,claimed_hash\nab01,c0de,1234567\n,ff,7,-\n",
+    "a trailing delimiter in the header": COMMAS.replace("difficulty", "difficulty,"),
+    "an empty optional column": "key,input,difficulty,claimed_hash\nab01,c0de,1234567,\n,ff,7,-\n",
+    "names that begin like comments": "#,miner,key,input,difficulty\n#1,a,ab01,c0de,1234567\n# a, b, c, d, e\n#2,b,,ff,7\n",
+    "a row that is commented out": COMMAS + "#ab,cd,1\n",
+    "a title in brackets": "[May]\n" + COMMAS,
+    "a note of several lines at the end": 'key,input,difficulty,note\nab01,c0de,1234567,"a\nb, c"\n,ff,7,\n',
+    "common words in other meanings": "key,input,difficulty,result,target,blob,nonce\nab01,c0de,1234567,accepted,x,y,z\n,ff,7,1,,,\n",
+    "difficulty_top64 of zero": "key,input,difficulty,difficulty_top64\nab01,c0de,1234567,0\n,ff,7,\n",
+    "JSON Lines": '{"key":"ab01","input":"c0de","difficulty":1234567}\r\n\r\n{"blob":"ff","seed_hash":"","difficulty":"7"}',
+    "a JSON array": "\ufeff"
+    + json.dumps([{"key": k.hex(), "input": i.hex(), "difficulty": d} for k, i, d in MEANING], indent=0),
+    "JSON replies": '{"result":{"blob":"c0de","block_header":{"difficulty":1,"wide_difficulty":"0x12d687"},"key":"ab01",'
+    '"txs":[{"key":"}\\""}]}}{"params":{"job":{"key":"","blob":"ff","difficulty":7,"pow_hash":null}}}',
     "guarded text": 'key,input,difficulty\n="ab01",\'c0de,1 234 567\n,ff,7.0\n',
 }
 
@@ -44,6 +60,8 @@ BAD_ROWS = {
     f"ab,cd,{2**128}": "more than 2^128",
     "ab,cd,1,234,567": "this row has 5",
     "ab": "this row has 1",
+    "ab,cd": "this row has 2",
+    ",,100000": "may be a total",
     "#N/A,cd,1": "key is not hex: character 1 is '#'",
     "abc,cd,1": "key is not hex: it has an odd number",
     "ab,cg,1": "input is not hex: character 2 is 'g'",
@@ -59,6 +77,9 @@ BAD_TABLES = {
     b"key,input\n": "no column named difficulty",
     b"key,seed_hash,input,difficulty\n": '"key" and "seed_hash" mean the same',
     b'key,input,difficulty\n"ab,cd,1\nab,cd,1\n': "line 2: a quote is never closed",
+    b'miner\tkey\tinput\tdifficulty\n"a\tab\tcd\t9\nb\tab\tcd\t9\n19"\tab\tcd\t1\n': "would join line 3",
+    b'key,input,difficulty,miner\nab,cd,1,"a\nab,cd,9,19"\n': "would join line 3",
+    b"key,input,dificulty\n": "it has key, input, dificulty",
     CLEAN.encode("utf-16"): "save the table as UTF-8",
     b"a" * (41 << 20): "longer than 40 MiB",
 }
@@ -114,6 +135,67 @@ class TablesTest(unittest.TestCase):
         lines = [b"f" + bytes(rng.choices(b"0af,,x.E+-' \t\x1b\xc2\xa0\xff", k=rng.randrange(12))) for _ in range(2000)]
         run = self.table("verify", b"key,input,difficulty,algorithm\n" + b"\n".join(lines), "--json", status=2)
         self.assertEqual([answer["line"] for answer in run.objects], list(range(2, 2002)))
+
+    def test_standard_error_accounts_for_every_column_and_line(self) -> None:
+        text = "Shares\nminer,key,input,difficulty,claimed_hsah\n# note\na,ab,cd,1,00\n,,,,\nb,ab\n"
+        errors = self.table("verify", text, status=2).stderr
+        self.assertIn("columns used: key, input, difficulty; not used: miner, claimed_hsah\n", errors)
+        self.assertIn("did you mean claimed_hash?", errors)
+        self.assertTrue(errors.endswith("2 rows: 1 valid, 1 error; 3 lines passed over\n"), errors)
+        self.assertIn("no rows", self.table("verify", "key,input,difficulty\n").stderr)
+
+    def test_kept_columns_are_text_under_a_header(self) -> None:
+        names = ["rig", "=1+1", "@a", "+1", '"q', "a\tb"]
+        text = "".join(
+            json.dumps({"Miner": name, "key": "ab", "input": "cd", "difficulty": 1}) + "\n" for name in names
+        )
+        header, *rows = self.table("verify", text + '{"Miner":"lost"', "--keep=miner,key", status=2).rows
+        self.assertEqual(header, ["miner", "key", "verdict", "hash", "reached_difficulty", "device", "mode", "kind"])
+        self.assertEqual([row[0] for row in rows], ["rig", "'=1+1", "'@a", "'+1", "'\"q", r"a\tb", "-"])
+        self.assertEqual([(len(row), row[2]) for row in rows], [(8, "valid")] * 6 + [(8, "error")])
+        self.assertEqual(
+            [line["kept"]["miner"] for line in self.table("hash", text, "--keep=miner", "--json").objects], names
+        )
+        self.assertIn("no column named miner to keep", self.table("hash", CLEAN, "--keep=miner", status=2).stderr)
+
+    def test_a_broken_json_object_costs_only_its_own_row(self) -> None:
+        good = '{"key":"ab","input":"cd","difficulty":1}'
+        broken = [
+            good[:9],
+            good[:12],
+            good[:-1],
+            "7",
+            '{"key":"ab"}',
+            '{"key":"ab","key":"00","input":"cd","difficulty":1}',
+        ]
+        broken.append('{"a":' + "[" * 100_000 + "]" * 100_000 + "}")
+        run = self.table("verify", good + "".join(f"\n{line}\n{good}" for line in broken), "--json", status=2)
+        self.assertEqual([(o["line"], "error" in o) for o in run.objects], [(n, n % 2 == 0) for n in range(1, 16)])
+        self.assertIn("never closed", self.table("verify", f"[{good},", status=2).stderr)
+
+    def test_targets_and_split_difficulties_become_the_right_difficulty(self) -> None:
+        text = "algo,key,blob,target\nrx/0,ab,cd,b88d0600\nRandomX,ab,cd,caab297fad010000\nrx/yada,ab,cd,000001ad7f29abca\n"
+        self.table("verify", text + f"RandomWOW,ab,cd,00{'ff' * 31}\n,ab,cd,\n", "--target=ffffff7f", "--window=1")
+        items = [item for request in self.server.requests for item in request.items]
+        self.assertEqual([item.difficulty for item in items], ["10000", "10000000", "10000000", "", "2"])
+        self.assertEqual(
+            (items[1].algorithm, items[3].algorithm, items[3].target), ("rx/0", "rx/wow", b"\0" + b"\xff" * 31)
+        )
+        self.table("verify", "key,input,difficulty,difficulty_top64\nab,cd,0,1\n")
+        self.assertEqual(self.server.requests[0].items[0].difficulty, str(2**64))
+
+    def test_a_full_disk_names_the_last_whole_row(self) -> None:
+        def limit_file_size() -> None:
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+        file = scratch_folder(self) / "output"
+        command = command_line(self.server.address, "hash", "--key=ab", "--file=-")
+        with file.open("w") as output:
+            settings = {"stdout": output, "stderr": subprocess.PIPE, "preexec_fn": limit_file_size}
+            result = subprocess.run(command, input="input\n" + "cd\n" * 99, text=True, env=ENVIRONMENT, **settings)  # type: ignore[call-overload]
+        whole_lines = file.read_text().count("\n")
+        self.assertIn(f"stopped after row {whole_lines}:", result.stderr)
 
     def test_a_row_is_answered_before_the_next_arrives(self) -> None:
         command = command_line(self.server.address, "hash", "--key=ab", "--file=-")

@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+import subprocess
 import unittest
 from pathlib import Path
 from typing import ClassVar
 
-from client_support import read_table, rxhash
+from client_support import free_ports, read_table, rxhash
 from deploy_support import (
+    BIN,
     BLOCK_BLOB,
     BLOCK_DIFFICULTY,
     BLOCK_HASH,
@@ -50,7 +52,7 @@ class CommandsTest(unittest.TestCase):
         reached = (2**256 - 1) // int.from_bytes(bytes.fromhex(BLOCK_HASH), "little")
         self.assertEqual(row, ["valid", BLOCK_HASH, str(reached), "cpu", "light", "block"])
 
-        table = f"input,difficulty,claimed_hash,algorithm\n{BLOCK_BLOB},{reached + 1}\n{BLOCK_BLOB},1,{'00' * 32}\n"
+        table = f"input,difficulty,claimed_hash,algorithm\n{BLOCK_BLOB},{reached + 1},,\n{BLOCK_BLOB},1,{'00' * 32},\n"
         answer = rxhash(self.server, "verify", "--key", BLOCK_KEY, "--file=-", stdin=table, status=1)
         self.assertEqual(
             [row[:2] for row in answer.rows], [["low_difficulty", BLOCK_HASH], ["hash_mismatch", BLOCK_HASH]]
@@ -72,7 +74,7 @@ class CommandsTest(unittest.TestCase):
             return rxhash(self.server, "verify", "--file=-", stdin=table, status=status).rows
 
         self.assertEqual([row[:2] for row in verdicts(0)], [["valid", row["pow_hash"]] for row in rows])
-        self.assertEqual([row[0] for row in verdicts(1, hashing_blob=True)], ["low_difficulty"] * len(rows))
+        self.assertEqual([row[0] for row in verdicts(1, hashing_blob=True)], ["hash_mismatch"] * len(rows))
         expected = ["valid" if row["block_blob"] == "-" else "error" for row in rows]
         self.assertEqual([row[0] for row in verdicts(2, block_blob=True)], expected)
 
@@ -107,6 +109,34 @@ class CommandsTest(unittest.TestCase):
     def test_bad_usage_has_status_2(self) -> None:
         for flags in (["hash"], ["hash", "--input=00"], ["verify", "--key=00", "--input=00"], ["--mode=x", "info"], []):
             self.assertNotEqual(rxhash(self.server, *flags, status=2).stderr, "")
+
+    def test_a_slip_of_the_fingers_gets_a_suggestion_and_help_has_examples(self) -> None:
+        for words, meant in (
+            (["verfy"], "verify"),
+            (["keys", "lsit"], "list"),
+            (["verify", "--dificulty=1"], "--difficulty"),
+        ):
+            self.assertIn(f"did you mean {meant}?", rxhash(self.server, *words, status=2).stderr)
+        for command in ("hash", "verify", "nonces", "verify-chain", "info", "keys", "keys prepare", "bench"):
+            self.assertIn("Example: rxhash ", rxhash(self.server, *command.split(), "--help").stdout)
+
+    def test_a_failed_call_is_json_too_and_says_how_to_get_a_server(self) -> None:
+        nowhere = f"127.0.0.1:{free_ports(1)[0]}"
+        for command in (VERIFY_BLOCK, ("info",), ("keys",), ("bench",)):
+            result = rxhash(nowhere, *command, "--json", status=2)
+            self.assertIn("cannot reach", result.objects[-1]["error"])
+            self.assertIn("--server local", result.stderr)
+        self.assertIn("error", rxhash(nowhere, "--json", "hash", "--mode=x", status=2).objects[0])
+
+    def test_the_readme_works_with_no_server_and_leaves_none(self) -> None:
+        mark = f"RXHASH_TEST_MARK={os.getpid()}"
+        command = ("env", mark, "RXHASH_SELF_TEST=false", BIN / "rxhash", "--server=local")
+        output = run(*command, "verify", "--file", ROOT / "docs/examples/blocks.tsv")
+        self.assertEqual([line.split()[:2] for line in output.splitlines()], [["valid", BLOCK_HASH]] * 2)
+        left = subprocess.run(
+            ["grep", "-lsa", mark, *Path("/proc").glob("[0-9]*/environ")], capture_output=True, check=False
+        )
+        self.assertEqual(left.stdout, b"")
 
     def test_bench_measures_in_each_way(self) -> None:
         (latency,) = rxhash(self.server, "bench", "--latency=2", "--repeat=2", "--json").objects

@@ -23,3 +23,7 @@ rxhash_fuzzer(http_batch_fuzzer
 set(audit_parsers export_file.cc node_replies.cc portable_storage.cc state_file.cc)
 list(TRANSFORM audit_parsers PREPEND ${PROJECT_SOURCE_DIR}/client/audit/)
 rxhash_fuzzer(audit_fuzzer SOURCES audit_fuzzer.cc ${audit_parsers} LIBRARIES rxhash_monero nlohmann_json::nlohmann_json)
+set(row_parsers cells.cc columns.cc csv.cc json_rows.cc judgement.cc output.cc proof.cc table.cc)
+list(TRANSFORM row_parsers PREPEND ${PROJECT_SOURCE_DIR}/client/cli/)
+rxhash_fuzzer(rows_fuzzer SOURCES rows_fuzzer.cc ${row_parsers}
+              LIBRARIES rxhash_client rxhash_monero absl::str_format nlohmann_json::nlohmann_json)

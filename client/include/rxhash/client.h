@@ -24,7 +24,7 @@ struct TlsOptions {
 };
 
 struct Options {
-  // HOST:PORT each. Calls go round all the healthy addresses that they resolve to.
+  // HOST:PORT each. Calls go round all the healthy addresses that they resolve to, or all of them while none is.
   std::vector<std::string> servers = {kDefaultServer};
   std::optional<TlsOptions> tls;
   std::string token;  // A bearer token, or empty.

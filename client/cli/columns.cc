@@ -1,0 +1,173 @@
+#include "client/cli/columns.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/output.h"
+#include "client/cli/spelling.h"
+
+namespace rxhash::cli {
+namespace {
+
+struct ColumnName {
+  std::string_view name;
+  Column column;
+  // Such a name is common in other meanings too, so a table may have it twice, and then neither is used.
+  bool is_common_word = false;
+};
+
+// Ours, then monerod's, then stratum's.
+constexpr ColumnName kColumnNames[] = {
+    {"algorithm", kAlgorithm},
+    {"key", kKey},
+    {"input", kInput},
+    {"block", kBlock},
+    {"difficulty", kDifficulty},
+    {"block_difficulty", kBlockDifficulty},
+    {"claimed_hash", kClaimedHash},
+    {"seed_hash", kKey},
+    {"hashing_blob", kInput},
+    {"blockhashing_blob", kInput},
+    {"block_blob", kBlock},
+    {"blocktemplate_blob", kBlock},
+    {"wide_difficulty", kDifficulty},
+    {"difficulty_top64", kDifficultyTop},
+    {"pow_hash", kPowHash, true},
+    {"algo", kAlgorithm, true},
+    {"blob", kBlob, true},
+    {"nonce", kNonce, true},
+    {"target", kTarget, true},
+    {"result", kResult, true},
+    {"commitment", kCommitment, true},
+};
+
+// In lower case, and without the marks between words.
+std::string Folded(std::string_view name) {
+  std::string folded = absl::AsciiStrToLower({name.data(), name.size()});
+  std::erase_if(folded, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return folded;
+}
+
+const std::vector<std::string>& FoldedColumnNames() {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> folded(std::size(kColumnNames));
+    std::ranges::transform(kColumnNames, folded.begin(), Folded, &ColumnName::name);
+    return folded;
+  }();
+  return names;
+}
+
+// Null for a name that the command does not read.
+const ColumnName* Meaning(const std::string& name, const TableNeeds& needs) {
+  const size_t index = std::ranges::find(FoldedColumnNames(), Folded(name)) - FoldedColumnNames().begin();
+  return index < std::size(kColumnNames) && (needs.verifies || kColumnNames[index].column < kBlock)
+             ? &kColumnNames[index]
+             : nullptr;
+}
+
+// The first few, each cut to a length that a terminal can show.
+std::string Listed(std::vector<std::string> names) {
+  constexpr size_t kMostNames = 40;
+  constexpr size_t kLongestName = 60;
+  const size_t count = names.size();
+  names.resize(std::min(count, kMostNames));
+  for (std::string& name : names) name.resize(std::min(name.size(), kLongestName));
+  return absl::StrJoin(names, ", ") + (count > kMostNames ? absl::StrCat(" and ", count - kMostNames, " more") : "");
+}
+
+}  // namespace
+
+bool Layout::NamesAProof(const std::vector<std::string>& names, const TableNeeds& needs) {
+  return std::ranges::any_of(names, [&needs](const std::string& name) {
+    const ColumnName* meaning = Meaning(name, needs);
+    return meaning != nullptr && (meaning->column == kInput || meaning->column == kBlob || meaning->column == kBlock);
+  });
+}
+
+absl::Status Layout::Assign(const TableNeeds& needs) {
+  std::vector<std::string> folded(names_.size());
+  std::ranges::transform(names_, folded.begin(), Folded);
+  const auto count_of = [&folded](std::string_view name) { return std::ranges::count(folded, Folded(name)); };
+  const bool is_wide = count_of("wide_difficulty") > 0;  // Beside it, monerod's `difficulty` has only the low 64 bits.
+  const bool names_algorithm = count_of("algorithm") > 0;
+  for (size_t i = 0; i < names_.size(); ++i) {
+    const ColumnName* meaning = Meaning(names_[i], needs);
+    if (meaning == nullptr || (meaning->is_common_word && count_of(meaning->name) > 1)) continue;
+    if ((is_wide && meaning->name == "difficulty") || (names_algorithm && meaning->name == "algo")) continue;
+    std::optional<size_t>& position = positions_[meaning->column];
+    if (position) {
+      return absl::InvalidArgumentError(absl::StrCat("the columns \"", names_[*position], "\" and \"", names_[i],
+                                                     "\" mean the same; remove or rename one"));
+    }
+    position = i;
+  }
+  if (positions_[kInput] || positions_[kBlock]) positions_[kBlob].reset();
+  if (is_wide || !positions_[kDifficulty]) positions_[kDifficultyTop].reset();
+  if (positions_[kDifficulty] || needs.has_difficulty) positions_[kTarget].reset();  // Stratum's is rounded.
+  for (const std::string& name : needs.kept_names) {
+    const size_t position = std::ranges::find(folded, Folded(name)) - folded.begin();
+    kept_positions_.push_back(position < folded.size() ? std::optional(position) : std::nullopt);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNeeds& needs) {
+  Layout layout;
+  layout.names_ = std::move(names);
+  if (absl::Status status = layout.Assign(needs); !status.ok()) return status;
+  const auto has = [&layout](Column column) { return layout.positions_[column].has_value(); };
+  const auto lacks = [&layout](absl::string_view what, absl::string_view rest) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("has no column named ", what, rest, "; it has ", Listed(layout.names_)));
+  };
+  if (!has(kInput) && !has(kBlob) && !has(kBlock))
+    return lacks(needs.verifies ? "input, blob or block" : "input or blob", "");
+  if (!has(kKey) && !needs.has_key) return lacks("key or seed_hash", ", and there is no --key");
+  if (needs.verifies && !has(kDifficulty) && !has(kTarget) && !needs.has_difficulty && !needs.has_target) {
+    return lacks("difficulty or target", ", and there is no --difficulty or --target");
+  }
+  if (has(kKey) && needs.has_key)
+    return absl::InvalidArgumentError("has a column of keys, so --key would have no effect");
+  return layout;
+}
+
+bool Layout::Reads(size_t position) const { return std::ranges::count(positions_, std::optional(position)) > 0; }
+
+absl::Status Layout::CheckKept(const TableNeeds& needs) const {
+  for (size_t i = 0; i < kept_positions_.size(); ++i) {
+    if (kept_positions_[i]) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("has no column named ", needs.kept_names[i], " to keep; it has ", Listed(names_)));
+  }
+  return absl::OkStatus();
+}
+
+Row Layout::Pick(int64_t line_number, std::vector<std::string> fields) const {
+  Row row{.line_number = line_number};
+  for (const auto& position : kept_positions_)
+    row.kept.push_back(position && *position < fields.size() ? fields[*position] : "");
+  if (fields.size() < names_.size()) return row;
+  for (size_t column = 0; column < kColumnCount; ++column) {
+    if (positions_[column]) row.cells[column] = std::move(fields[*positions_[column]]);
+  }
+  return row;
+}
+
+void Layout::Describe(const char* noun) const {
+  std::vector<std::string> used;
+  std::vector<std::string> unused;
+  std::vector<std::string> doubts;
+  for (size_t i = 0; i < names_.size(); ++i) {
+    const bool is_used = Reads(i) || std::ranges::count(kept_positions_, std::optional(i)) > 0;
+    (is_used ? used : unused).push_back(names_[i].empty() ? absl::StrCat("(number ", i + 1, ")") : names_[i]);
+    const std::string folded = Folded(names_[i]);
+    const auto near = Reads(i) ? std::nullopt : NearMiss(folded, FoldedColumnNames());
+    if (!near || FoldedColumnNames()[*near] == folded || positions_[kColumnNames[*near].column]) continue;
+    doubts.push_back(
+        absl::StrCat("\"", names_[i], "\" is not checked; did you mean ", std::string(kColumnNames[*near].name), "?"));
+  }
+  Warn(absl::StrCat(noun, " used: ", Listed(used), unused.empty() ? "" : "; not used: " + Listed(unused)));
+  for (const std::string& doubt : doubts) Warn(doubt);
+}
+
+}  // namespace rxhash::cli

@@ -1,0 +1,83 @@
+#include "client/cli/connect.h"
+
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "absl/strings/str_split.h"
+#include "client/cli/cells.h"
+#include "client/cli/csv.h"
+#include "client/cli/output.h"
+#include "client/cli/progress.h"
+
+namespace rxhash::cli {
+namespace {
+
+// The path of no file is left unquoted, since the flag may hold a secret by mistake.
+absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const std::string& flag) {
+  if (path.empty()) return "";
+  std::ifstream file(path, std::ios::binary);
+  if (!file) return absl::NotFoundError("cannot read the file that " + flag + " names: " + std::strerror(errno));
+  std::string text(size_t{4} << 20, '\0');
+  text.resize(file.read(text.data(), static_cast<std::streamsize>(text.size())).gcount());
+  if (text.empty() || !file.eof())
+    return absl::InvalidArgumentError(path + " is empty, unreadable or longer than 4 MiB");
+  return text;
+}
+
+// The first line that is not blank or a comment, so that a server's own file will do.
+absl::StatusOr<std::string> ReadToken(const std::string& path) {
+  if (path.empty()) {
+    const char* token = std::getenv("RXHASH_CLIENT_TOKEN");
+    return std::string(Trimmed(token == nullptr ? "" : token));
+  }
+  auto text = ReadSmallFile(path, "--token-file");
+  if (!text.ok()) return text;
+  std::istringstream stream(*text);
+  LineReader lines(stream);
+  for (auto line = lines.Next(); line.ok() && *line; line = lines.Next()) {
+    const std::string_view token = Trimmed(**line);
+    if (!token.empty() && !token.starts_with('#')) return std::string(token);
+  }
+  return absl::InvalidArgumentError(path + " holds no token in UTF-8 text");
+}
+
+// Its log is not shown, so the user is told here if it has no GPU.
+absl::StatusOr<client::Client> ConnectToLocal(const ServerFlags& flags, std::unique_ptr<LocalServer>& local) {
+  auto server = LocalServer::Start({});
+  if (!server.ok()) return server.status();
+  local = *std::move(server);
+  auto client = client::Client::Connect({.servers = {local->address()},
+                                         .timeout = Milliseconds(flags.timeout),
+                                         .retry_for = Milliseconds(flags.retry_for)});
+  const auto info = client.ok() ? client->GetServerInfo() : client.status();
+  if (!info.ok()) return info.status();
+  Warn("started a server for this command: " + info->backend_reason());
+  return client;
+}
+
+}  // namespace
+
+absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags, std::unique_ptr<LocalServer>& local) {
+  if (flags.servers == kLocalServer) return ConnectToLocal(flags, local);
+  const auto roots = ReadSmallFile(flags.ca_file, "--tls-ca");
+  const auto certificate = ReadSmallFile(flags.certificate_file, "--tls-cert");
+  const auto key = ReadSmallFile(flags.key_file, "--tls-key");
+  const auto token = ReadToken(flags.token_file);
+  for (const auto* text : {&roots, &certificate, &key, &token}) {
+    if (!text->ok()) return text->status();
+  }
+  client::Options options{.servers = absl::StrSplit(flags.servers, ',', absl::SkipWhitespace()),
+                          .token = *token,
+                          .timeout = Milliseconds(flags.timeout),
+                          .retry_for = Milliseconds(flags.retry_for)};
+  if (flags.tls || !(*roots + *certificate + *key + flags.server_name).empty()) {
+    options.tls = client::TlsOptions{*roots, *certificate, *key, flags.server_name};
+  }
+  auto client = client::Client::Connect(options);
+  if (!client.ok() || flags.wait == 0) return client;
+  if (absl::Status status = client->WaitUntilReady(Milliseconds(flags.wait)); !status.ok()) return status;
+  return client;
+}
+
+}  // namespace rxhash::cli

@@ -1,0 +1,17 @@
+// The rows of JSON: objects one after another, as in JSON Lines and saved replies, or in arrays.
+#pragma once
+
+#include <memory>
+
+#include "client/cli/columns.h"
+#include "client/cli/csv.h"
+
+namespace rxhash::cli {
+
+// Whether the text begins as JSON does. Consumes nothing.
+bool BeginsLikeJson(LineReader& text);
+
+// `text` and `needs` must outlive the result.
+std::unique_ptr<RowReader> OpenJsonRows(LineReader& text, const TableNeeds& needs);
+
+}  // namespace rxhash::cli
