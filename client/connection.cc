@@ -208,7 +208,7 @@ template <typename Response, typename Method, typename Request>
 absl::StatusOr<Response> Connection::Unary(Method method, const Request& request, CallGroup& group,
                                            std::chrono::milliseconds timeout) {
   Response response;
-  const absl::Status status = channel_->Run([&, deadline = DeadlineAfter(timeout)](Stub& stub) {
+  absl::Status status = channel_->Run([&, deadline = DeadlineAfter(timeout)](Stub& stub) {
     grpc::ClientContext context;
     Prepare(context, deadline);
     const CallGroup::Member member(group, [&context] { context.TryCancel(); });
