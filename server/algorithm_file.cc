@@ -61,7 +61,7 @@ class DefinitionFields {
     const nlohmann::json value = Take(name);
     if (!value.is_number_unsigned() || value < least || value > most) {
       throw std::invalid_argument(least == most
-                                      ? absl::StrCat(name, " can only be ", least)
+                                      ? absl::StrCat(name, " can only be the number ", least)
                                       : absl::StrCat(name, " must be a whole number from ", least, " to ", most));
     }
     target = value.get<uint32_t>();

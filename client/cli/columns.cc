@@ -1,5 +1,7 @@
 #include "client/cli/columns.h"
 
+#include <functional>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -12,7 +14,8 @@ namespace {
 struct ColumnName {
   std::string_view name;
   Column column;
-  // Such a name is common in other meanings too, so a table may have it twice, and then neither is used.
+  // Such a name is common in other meanings too, so a table may have it twice. Then neither is used, unless it may be a
+  // claim.
   bool is_common_word = false;
 };
 
@@ -92,18 +95,23 @@ absl::Status Layout::Assign(const TableNeeds& needs) {
   const bool names_algorithm = count_of("algorithm") > 0;
   for (size_t i = 0; i < names_.size(); ++i) {
     const ColumnName* meaning = Meaning(names_[i], needs);
-    if (meaning == nullptr || (meaning->is_common_word && count_of(meaning->name) > 1)) continue;
+    if (meaning == nullptr) continue;
+    if (meaning->column >= kPowHash) {
+      claim_positions_.emplace_back(meaning->column, i);
+      continue;
+    }
+    if (meaning->is_common_word && count_of(meaning->name) > 1) continue;
     if ((is_wide && meaning->name == "difficulty") || (names_algorithm && meaning->name == "algo")) continue;
     std::optional<size_t>& position = positions_[meaning->column];
     if (position) {
-      return absl::InvalidArgumentError(absl::StrCat("the columns \"", names_[*position], "\" and \"", names_[i],
-                                                     "\" mean the same; remove or rename one"));
+      return absl::InvalidArgumentError(absl::StrCat("has two columns where \"", names_[*position], "\" and \"",
+                                                     names_[i], "\" mean the same; remove or rename one"));
     }
     position = i;
   }
   if (positions_[kInput] || positions_[kBlock]) positions_[kBlob].reset();
   if (is_wide || !positions_[kDifficulty]) positions_[kDifficultyTop].reset();
-  if (positions_[kDifficulty] || needs.has_difficulty) positions_[kTarget].reset();  // Stratum's is rounded.
+  if (needs.has_difficulty) positions_[kTarget].reset();  // Stratum's is rounded.
   for (const std::string& name : needs.kept_names) {
     const size_t position = std::ranges::find(folded, Folded(name)) - folded.begin();
     kept_positions_.push_back(position < folded.size() ? std::optional(position) : std::nullopt);
@@ -115,7 +123,7 @@ absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNee
   Layout layout;
   layout.names_ = std::move(names);
   if (absl::Status status = layout.Assign(needs); !status.ok()) return status;
-  const auto has = [&layout](Column column) { return layout.positions_[column].has_value(); };
+  const auto has = std::bind_front(&Layout::Has, &layout);
   const auto lacks = [&layout](absl::string_view what, absl::string_view rest) {
     return absl::InvalidArgumentError(
         absl::StrCat("has no column named ", what, rest, "; it has ", Listed(layout.names_)));
@@ -124,14 +132,21 @@ absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNee
     return lacks(needs.verifies ? "input, blob or block" : "input or blob", "");
   if (!has(kKey) && !needs.has_key) return lacks("key or seed_hash", ", and there is no --key");
   if (needs.verifies && !has(kDifficulty) && !has(kTarget) && !needs.has_difficulty && !needs.has_target) {
-    return lacks("difficulty or target", ", and there is no --difficulty or --target");
+    return lacks("difficulty or target", ", and there is no --difficulty (1 checks only claims) or --target");
   }
   if (has(kKey) && needs.has_key)
     return absl::InvalidArgumentError("has a column of keys, so --key would have no effect");
   return layout;
 }
 
-bool Layout::Reads(size_t position) const { return std::ranges::count(positions_, std::optional(position)) > 0; }
+bool Layout::Has(Column column) const {
+  return positions_[column] || std::ranges::count(claim_positions_, column, &std::pair<Column, size_t>::first) > 0;
+}
+
+bool Layout::Reads(size_t position) const {
+  return std::ranges::count(positions_, std::optional(position)) > 0 ||
+         std::ranges::count(claim_positions_, position, &std::pair<Column, size_t>::second) > 0;
+}
 
 absl::Status Layout::CheckKept(const TableNeeds& needs) const {
   for (size_t i = 0; i < kept_positions_.size(); ++i) {
@@ -150,6 +165,8 @@ Row Layout::Pick(int64_t line_number, std::vector<std::string> fields) const {
   for (size_t column = 0; column < kColumnCount; ++column) {
     if (positions_[column]) row.cells[column] = std::move(fields[*positions_[column]]);
   }
+  for (const auto& [column, position] : claim_positions_)
+    row.possible_claims.emplace_back(column, std::move(fields[position]));
   return row;
 }
 
@@ -162,7 +179,7 @@ void Layout::Describe(const char* noun) const {
     (is_used ? used : unused).push_back(names_[i].empty() ? absl::StrCat("(number ", i + 1, ")") : names_[i]);
     const std::string folded = Folded(names_[i]);
     const auto near = Reads(i) ? std::nullopt : NearMiss(folded, FoldedColumnNames());
-    if (!near || FoldedColumnNames()[*near] == folded || positions_[kColumnNames[*near].column]) continue;
+    if (!near || FoldedColumnNames()[*near] == folded || Has(kColumnNames[*near].column)) continue;
     doubts.push_back(
         absl::StrCat("\"", names_[i], "\" is not checked; did you mean ", std::string(kColumnNames[*near].name), "?"));
   }

@@ -23,7 +23,7 @@ enum Column : size_t {
   kTarget,
   kBlockDifficulty,
   kClaimedHash,
-  kPowHash,
+  kPowHash,  // These three may or may not hold a claim, and may come more than once.
   kResult,
   kCommitment,
   kColumnCount
@@ -33,7 +33,8 @@ struct Row {
   int64_t line_number = 0;                                     // Zero if the row is from the command line.
   absl::Status fault;                                          // Why its fields could not be matched to the columns.
   std::array<std::optional<std::string>, kColumnCount> cells;  // Absent where the table has no such column.
-  std::vector<std::string> kept;                               // The values that --keep asks for.
+  std::vector<std::pair<Column, std::string>> possible_claims;
+  std::vector<std::string> kept;  // The values that --keep asks for.
 };
 
 // What the command line asks of a table.
@@ -69,9 +70,11 @@ class Layout {
 
  private:
   absl::Status Assign(const TableNeeds& needs);
+  bool Has(Column column) const;
 
   std::vector<std::string> names_;
   std::array<std::optional<size_t>, kColumnCount> positions_;
+  std::vector<std::pair<Column, size_t>> claim_positions_;
   std::vector<std::optional<size_t>> kept_positions_;
 };
 

@@ -32,7 +32,8 @@ class FieldCollector final : public nlohmann::json::json_sax_t {
   }
 
   bool start_object(size_t /*size*/) override {
-    const bool is_wrapper = name_ == "result" || name_ == "params" || name_ == "job" || name_ == "block_header";
+    const bool is_wrapper =
+        name_ == "result" || name_ == "params" || name_ == "job" || name_ == "block_header" || name_ == "error";
     return (skipped_depth_ == 0 && (std::exchange(at_start_, false) || is_wrapper)) || Skip("{...}");
   }
   bool start_array(size_t /*size*/) override { return Skip("[...]"); }
@@ -90,7 +91,7 @@ class JsonRows final : public RowReader {
     FieldCollector fields;
     if (c != '{') return Faulty(line_number, "it is not a JSON object");
     if (!nlohmann::json::sax_parse(*record, &fields)) return Faulty(line_number, fields.fault);
-    return RowOf(line_number, std::move(fields.names), std::move(fields.values));
+    return RowOf(line_number, fields.names, std::move(fields.values));
   }
 
  private:
@@ -100,26 +101,24 @@ class JsonRows final : public RowReader {
     return text_.Peek();
   }
 
-  // An object, up to its closing brace, or anything else up to the next comma or line end. An object that was cut short
-  // ends with its line if the next one cannot belong to it, so that it costs only its own row.
+  // An object, up to its closing brace, or anything else up to the next comma or line end. A line that begins as JSON
+  // Lines do begins a new object, so one that was cut short costs only its own row.
   absl::StatusOr<std::string> ReadRecord(int64_t line_number) {
     std::string record;
     int64_t depth = 0;
     bool in_string = false;
     bool escaped = false;
-    char last_mark = 0;
     for (int c = text_.Peek(); c != EOF; c = text_.Peek()) {
       const bool ends_line = c == '\n' || c == '\r';
       if (ends_line && (in_string || depth == 0)) break;
       if (!in_string && depth == 0 && (c == ',' || c == ']')) break;
       const bool begins_line = !record.empty() && (record.back() == '\n' || record.back() == '\r');
-      if (c == '{' && begins_line && (depth == 1 || (last_mark != ',' && last_mark != '[')) && last_mark != ':') break;
+      if (begins_line && c == '{' && text_.Peek(1) == '"') break;
       if (record.size() == kMaxRecordBytes) {
         return absl::InvalidArgumentError(absl::StrCat(
             "line ", line_number, ": an object is never closed, or is longer than ", kMaxRecordBytes >> 20, " MiB"));
       }
       record += static_cast<char>(text_.Get());
-      if (!absl::ascii_isspace(c)) last_mark = record.back();
       if (std::exchange(escaped, false)) continue;
       if (c == '"') in_string = !in_string;
       escaped = in_string && c == '\\';
@@ -130,9 +129,12 @@ class JsonRows final : public RowReader {
     return record;
   }
 
-  Row RowOf(int64_t line_number, std::vector<std::string> names, std::vector<std::string> values) {
+  Row RowOf(int64_t line_number, const std::vector<std::string>& names, std::vector<std::string> values) {
     if (!layout_ || layout_->names() != names) {
-      auto layout = Layout::Of(std::move(names), needs_);
+      auto layout = Layout::Of(names, needs_);
+      const size_t message = std::ranges::find(names, "message") - names.begin();  // Of JSON-RPC's error.
+      if (!layout.ok() && message < names.size())
+        return Faulty(line_number, "it has no proof, but the message: " + values[message].substr(0, 200));
       if (!layout.ok()) return Faulty(line_number, absl::StrCat("the object ", layout.status().message()));
       layout_ = *std::move(layout);
       DescribeIfNew();

@@ -16,7 +16,8 @@ namespace rxhash::cli {
 absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const std::vector<std::string>& flags) {
   const std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("rxhashd");
   if (access(program.c_str(), X_OK) != 0) return absl::NotFoundError(program + ": " + std::strerror(errno));
-  std::vector<const char*> arguments = {program.c_str(), "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"};
+  std::vector<const char*> arguments = {program.c_str(), "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0",
+                                        "--log-level=warning"};
   for (const std::string& flag : flags) arguments.push_back(flag.c_str());
   arguments.push_back(nullptr);
 

@@ -116,6 +116,7 @@ class ProofReader {
         readings.push_back({std::move(bytes), nonce.description});
     }
     const bool is_template = held == std::string(kNonceBytes, '\0');
+    if (!is_job && !is_template) proof_.notices.emplace_back("the input holds another nonce than the row's");
     if (!is_job) readings.insert(is_template ? readings.end() : readings.begin(), proof_.readings.front());
     proof_.readings = std::move(readings);
   }
@@ -132,7 +133,8 @@ class ProofReader {
     } else if (HasValue(kTarget) || defaults_.target) {
       proof_.goal = Keep(ReadTarget(HasValue(kTarget) ? Text(kTarget) : *defaults_.target, algorithm_.name()));
     } else {
-      Require(defaults_.has_difficulty, Has(kTarget) ? "target is missing" : "difficulty is missing");
+      Require(defaults_.has_difficulty,
+              Has(kTarget) && !Has(kDifficulty) ? "target is missing" : "difficulty is missing");
     }
     if (const std::string& target = proof_.goal.target; !target.empty() && target.front() != 0 && target.back() == 0) {
       proof_.notices.emplace_back(
@@ -143,13 +145,15 @@ class ProofReader {
   void ReadClaims() {
     if (HasValue(kClaimedHash)) proof_.claimed_hashes.push_back(Bytes(kClaimedHash, "claimed_hash"));
     const bool by_commitment = algorithm_.proves_by_commitment();
-    for (const auto& [column, name] :
-         {std::pair(kPowHash, "pow_hash"), {kResult, "result"}, {kCommitment, "commitment"}}) {
-      if (!HasValue(column) || (column == kCommitment && !by_commitment)) continue;
-      const auto claim = ReadHex(name, Text(column));
-      if (claim.ok() && claim->size() == sizeof(Hash256)) {
+    for (const auto& [column, text] : row_.possible_claims) {
+      if (text.empty() || text == "-") continue;
+      const char* name = column == kPowHash ? "pow_hash" : column == kResult ? "result" : "commitment";
+      const auto claim = ReadHex(name, text);
+      if (column == kCommitment && !by_commitment) {
+        proof_.notices.emplace_back("commitment is not checked, since the algorithm does not prove by it");
+      } else if (claim.ok() && claim->size() == sizeof(Hash256)) {
         (by_commitment ? proof_.claimed_proofs : proof_.claimed_hashes).push_back(*claim);
-      } else if (std::ranges::count_if(Text(column), absl::ascii_isxdigit) >= std::ssize(Hash256())) {
+      } else if (std::ranges::count_if(text, absl::ascii_isxdigit) >= std::ssize(Hash256())) {
         status_.Update(absl::InvalidArgumentError(absl::StrCat(name, " looks like a hash, but is not 64 hex digits")));
       } else {
         proof_.notices.push_back(absl::StrCat(name, " is not a hash, so it is not checked"));  // Such as "accepted".

@@ -28,9 +28,9 @@ bool AllEmpty(std::span<const std::string> fields) { return std::ranges::all_of(
 
 class TableReader final : public RowReader {
  public:
-  explicit TableReader(LineReader& lines) : lines_(lines) {}
+  TableReader(LineReader& lines, const TableNeeds& needs) : lines_(lines), needs_(needs) {}
 
-  absl::Status ReadHeader(const TableNeeds& needs) {
+  absl::Status ReadHeader() {
     constexpr int kMaxTitleLines = 10;
     for (int title_count = 0; title_count <= kMaxTitleLines;) {
       const auto line = lines_.Next();
@@ -40,18 +40,18 @@ class TableReader final : public RowReader {
       for (const char delimiter : {'\t', ',', ';', '|'}) {
         std::vector<std::string> names = SplitLine(**line, delimiter);
         // A spreadsheet's column of row numbers is often named "#".
-        if ((BeginsLikeAComment(**line) && names.front() != "#") || !Layout::NamesAProof(names, needs)) continue;
+        if ((BeginsLikeAComment(**line) && names.front() != "#") || !Layout::NamesAProof(names, needs_)) continue;
         if (title_count > 0)
           Warn(absl::StrCat("the header is on line ", lines_.line_number(), "; the lines above it are ignored"));
         delimiter_ = delimiter;
-        return AdoptHeader(std::move(names), needs);
+        return AdoptHeader(std::move(names));
       }
       ++passed_over_count_;
       if (!BeginsLikeAComment(**line)) ++title_count;
     }
-    return absl::InvalidArgumentError(absl::StrCat("found no header line with a column named ",
-                                                   needs.verifies ? "input, blob or block" : "input or blob",
-                                                   "; put tabs, commas or semicolons between the columns"));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "found no header line with a column named ", needs_.verifies ? "input, blob or block" : "input or blob",
+        "; put tabs, commas or semicolons between the columns, or if it is JSON, begin with an object"));
   }
 
   absl::StatusOr<std::optional<Row>> Next() override {
@@ -65,6 +65,12 @@ class TableReader final : public RowReader {
       if (!IsComment(**line)) {
         auto fields = ReadRecord(**line);
         if (!fields.ok()) return fields.status();
+        // Files that were joined need not have their columns in one order.
+        if (*fields != header_ && !HoldsData(**line) && Layout::NamesAProof(*fields, needs_) &&
+            Layout::Of(*fields, needs_).ok()) {
+          Warn(absl::StrCat("line ", line_number, " is a new header"));
+          if (absl::Status status = AdoptHeader(*fields); !status.ok()) return status;
+        }
         if (!IsFiller(*fields)) return Assemble(line_number, *std::move(fields));
       }
       ++passed_over_count_;
@@ -74,14 +80,14 @@ class TableReader final : public RowReader {
   int64_t passed_over_count() const override { return passed_over_count_; }
 
  private:
-  absl::Status AdoptHeader(std::vector<std::string> names, const TableNeeds& needs) {
+  absl::Status AdoptHeader(std::vector<std::string> names) {
     header_ = names;
     while (names.back().empty()) names.pop_back();  // After a trailing delimiter.
-    auto layout = Layout::Of(std::move(names), needs);
+    auto layout = Layout::Of(std::move(names), needs_);
     if (!layout.ok()) return layout.status();
     layout_ = *std::move(layout);
     layout_.Describe("columns");
-    return layout_.CheckKept(needs);
+    return layout_.CheckKept(needs_);
   }
 
   // Whether a line, split with no regard for quotes or with it, has a value of ours in its place.
@@ -149,6 +155,7 @@ class TableReader final : public RowReader {
   }
 
   LineReader& lines_;
+  const TableNeeds& needs_;
   char delimiter_ = '\t';
   std::vector<std::string> header_;
   Layout layout_;
@@ -158,8 +165,8 @@ class TableReader final : public RowReader {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(LineReader& lines, const TableNeeds& needs) {
-  auto table = std::make_unique<TableReader>(lines);
-  if (absl::Status status = table->ReadHeader(needs); !status.ok()) return status;
+  auto table = std::make_unique<TableReader>(lines, needs);
+  if (absl::Status status = table->ReadHeader(); !status.ok()) return status;
   return table;
 }
 

@@ -8,7 +8,7 @@
 
 namespace rxhash::cli {
 
-// Finds the header, and with it the delimiter. Fails if there is none, or if it does not meet the needs. `lines` must
+// Finds the header, and with it the delimiter. Fails if there is none, or if it does not meet the needs. Both must
 // outlive the result.
 absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(LineReader& lines, const TableNeeds& needs);
 

@@ -28,6 +28,8 @@ SAME = {
     "blank lines, comments and empty rows": "\n# a, note\n" + COMMAS.replace("\n", '\n\n#"\n"# a, b",,\n,,\n \n'),
     "a title": "Shares of May,,\n\n" + COMMAS,
     "two files joined": COMMAS.replace("\n,ff", "\n\ufeffkey,input,difficulty\n,ff"),
+    "two files joined, in other orders": "key,input,difficulty\nab01,c0de,1234567\ndifficulty,input,key\n7,ff,\n",
+    "a target for want of a difficulty": "key,input,difficulty,target\nab01,c0de,1234567,x\n,ff,,24499224\n",
     "monerod's names": CLEAN.replace("key\tinput", "Seed Hash\thashing_blob"),
     "wide_difficulty": "key,input,difficulty,wide_difficulty\nab01,c0de,1,0x12d687\n,ff,1,0x7\n",
     "other columns": 'note,difficulty,input,key\n"a, ""b""\n# c",1234567,c0de,ab01\n5" disk,7,ff,\n',
@@ -171,6 +173,8 @@ class TablesTest(unittest.TestCase):
         broken.append('{"a":' + "[" * 100_000 + "]" * 100_000 + "}")
         run = self.table("verify", good + "".join(f"\n{line}\n{good}" for line in broken), "--json", status=2)
         self.assertEqual([(o["line"], "error" in o) for o in run.objects], [(n, n % 2 == 0) for n in range(1, 16)])
+        for cut in ('{"a":', '{"a":[', '{"error":{"code":-2,"message":"Too big"}}'):
+            self.assertEqual(self.table("verify", f"{cut}\n{good}\n", status=2).firsts, ["error", "valid"])
         self.assertIn("never closed", self.table("verify", f"[{good},", status=2).stderr)
 
     def test_targets_and_split_difficulties_become_the_right_difficulty(self) -> None:

@@ -59,6 +59,8 @@ class AlgorithmsTest(unittest.TestCase):
         output = run(BIN / "rxhashd", *SMALL_SERVER, "--self-test=false", "--algorithm-file", file, status=1)
         self.assertIn("known example/wow hash wrong", output)
         self.assertNotIn("\nready\n", output)
+        local = ("env", f"RXHASH_ALGORITHM_FILE={file}", "RXHASH_SELF_TEST=false", BIN / "rxhash", "--server=local")
+        self.assertIn("known example/wow hash wrong", run(*local, "info", status=2))
 
     def test_what_cannot_run_is_refused_with_the_limit(self) -> None:
         cases: tuple[tuple[dict[str, object], str], ...] = (
@@ -66,12 +68,12 @@ class AlgorithmsTest(unittest.TestCase):
             ({"scratchpad_l3": 4 << 20}, "from 65536 to 2097152"),
             ({"scratchpad_l3": 1000000}, "power of two"),
             ({"scratchpad_l2": 2 << 20}, "must not exceed"),
-            ({"argon_memory": 131072}, "argon_memory can only be 262144"),
+            ({"argon_memory": 131072}, "argon_memory can only be the number 262144"),
             ({"frequencies": {"IADD_RS": 17}}, "add up to 257"),
             ({"frequencies": {"IADD": 16}}, 'no field "IADD"'),
             ({"programs": 8}, 'no field "programs"'),
             ({"known_answer": None}, "known_answer is missing"),
-            ({"version": 2}, "version can only be 1"),
+            ({"version": 2}, "version can only be the number 1"),
             ({"salt": "short"}, "8 to 64 bytes"),
             ({"name": "randomx"}, "already means rx/0"),
             ({"name": 'a"b'}, "lower-case letters"),

@@ -16,7 +16,8 @@ function(rxhash_fuzzer name)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer,address,undefined)
 endfunction()
 
-rxhash_fuzzer(block_fuzzer SOURCES block_fuzzer.cc ${PROJECT_SOURCE_DIR}/engine/monero/block.cc LIBRARIES rxhash_monero)
+rxhash_fuzzer(block_fuzzer SOURCES block_fuzzer.cc ${PROJECT_SOURCE_DIR}/engine/monero/block.cc
+                      ${PROJECT_SOURCE_DIR}/engine/monero/keccak.cc LIBRARIES rxhash_randomx PkgConfig::CRYPTOPP)
 rxhash_fuzzer(http_batch_fuzzer
               SOURCES http_batch_fuzzer.cc ${PROJECT_SOURCE_DIR}/server/http/batch.cc ${PROJECT_SOURCE_DIR}/server/text.cc
               LIBRARIES absl::statusor absl::strings)
