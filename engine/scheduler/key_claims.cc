@@ -43,8 +43,7 @@ class Claimer {
         limits_(limits),
         host_(input.devices.host()),
         layouts_(std::move(layouts)),
-        left_(limits.capacity()),
-        host_build_count_(std::ranges::count(input.table.builds(), Way::kHostCache, &keys::Build::way)) {}
+        left_(limits.capacity()) {}
 
   void ClaimPinned(const Key& key) {
     const RankedKey entry = {.key = &key, .waiting_since = key.first_wanted};
@@ -122,7 +121,7 @@ class Claimer {
       layout.dataset_count -= Claim(entry, fast, true) ? 1 : 0;
     } else if (!key[fast].held()) {
       // Its dataset must wait for memory, but its cache can be built meanwhile.
-      Claim(entry, *SourceOf(WayOf(entry, fast, true), fast), true, true);
+      Claim(entry, *SourceOf(WayOf(entry, fast), fast), true);
       Refuse(key[fast], true);
     }
   }
@@ -142,25 +141,23 @@ class Claimer {
     return hash_count > 0 && hash_count * saving >= device.BuildSeconds(Way::kLoad, Mode::kFast);
   }
 
-  // Whether a card should start from a cache of its own. A key that is needed now takes whichever way is quicker. One
-  // that `is_ahead` of its hashes has time, and spares the host.
-  bool UsesOwnCache(const RankedKey& entry, const Device& card, bool is_ahead) const {
+  // Whether a card should start from a cache of its own. A line's first key takes whichever way is quicker. The later
+  // keys of a bulk line have time, and spare the host.
+  bool UsesOwnCache(const RankedKey& entry, const Device& card) const {
     const Key& key = *entry.key;
     const keys::Copy& light = key[card.form(Mode::kLight)];
     if (!card.builds_caches() || light.phase == keys::Copy::Phase::kFailed) return false;
     if (light.held() || key[host_cache()].held()) return light.held();
     if (!limits_.Obstacle(key, host_cache()).ok()) return true;
     if (!layouts_[card.index].builds_caches || claims.IntentOf(key[host_cache()]) == Intent::kKept) return false;
-    const bool host_is_free = host_build_count_ < input_.options.max_build_count &&
-                              left_.Covers(host_.index, input_.table.LoadingSize(host_cache()));
-    return is_ahead || !host_is_free ||
+    return (entry.is_one_of_many && entry.place > 0) ||
            card.BuildSeconds(Way::kCardCaches, Mode::kLight) <
                host_.BuildSeconds(Way::kHostCache, Mode::kLight) + card.BuildSeconds(Way::kLoad, Mode::kLight);
   }
 
-  Way WayOf(const RankedKey& entry, keys::Form form, bool is_ahead) const {
+  Way WayOf(const RankedKey& entry, keys::Form form) const {
     if (form == host_cache()) return Way::kHostCache;
-    if (!UsesOwnCache(entry, input_.devices[form.device], is_ahead)) return Way::kLoad;
+    if (!UsesOwnCache(entry, input_.devices[form.device])) return Way::kLoad;
     return form.mode == Mode::kLight ? Way::kCardCaches : Way::kCardDataset;
   }
 
@@ -178,18 +175,17 @@ class Claimer {
   }
 
   // Claims a copy and, if it must be built, what it is built from.
-  bool Claim(const RankedKey& entry, keys::Form form, bool required, bool is_ahead = false) {
+  bool Claim(const RankedKey& entry, keys::Form form, bool required) {
     const Key& key = *entry.key;
     const keys::Copy& copy = key[form];
     is_unbuilt_ |= !copy.ready();
     if (claims.IntentOf(copy) == Intent::kKept || Keep(key, form)) return true;
     if (copy.held() || copy.phase == keys::Copy::Phase::kFailed) return Refuse(copy, required);
 
-    const Way way = WayOf(entry, form, is_ahead);
+    const Way way = WayOf(entry, form);
     const std::optional<keys::Form> source = SourceOf(way, form);
     const keys::Size size = way == Way::kLoad ? input_.table.LoadingSize(form) : input_.table.RestingSize(form);
     if ((source && !Claim(entry, *source, required)) || !Take(copy, form, size)) return Refuse(copy, required);
-    host_build_count_ += way == Way::kHostCache ? 1 : 0;
     claims.missing.push_back({&key, form, way, size, !source || key[*source].ready(), required,
                               builds_before_[entry.demand], entry.waiting_since});
     return true;
@@ -214,7 +210,6 @@ class Claimer {
   const Device& host_;
   std::vector<CardLayout> layouts_;  // By device. Their counts of datasets fall as datasets are claimed.
   Ledger left_;
-  size_t host_build_count_;                                  // Of caches, running or claimed.
   std::unordered_map<const Key*, size_t> host_hash_counts_;  // Queued for it alone, in either mode.
   std::unordered_map<const Demand*, size_t> builds_before_;
   bool is_unbuilt_ = false;  // Whether the key in hand has claimed a copy that is not ready.

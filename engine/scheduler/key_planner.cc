@@ -3,8 +3,10 @@
 namespace rxhash::scheduler {
 namespace {
 
-// A card builds many caches in the time of one, so a new key waits this long for the rest of a client's first requests.
-constexpr Duration kCacheGatherTime = std::chrono::milliseconds(30);
+// A card builds many caches in the time of one, and each such build disturbs its batches. So keys are gathered, for
+// these parts of a build's time: after a key first comes, and after the last build began for each one that is running.
+constexpr double kGatherAfterArrival = 0.1;
+constexpr double kGatherAfterBuild = 0.25;
 
 // Turns claims into the builds that can start now, and the evictions that make room for them.
 class Stepper {
@@ -126,13 +128,20 @@ class Stepper {
     return found == plan_.builds.end() ? nullptr : &*found;
   }
 
-  bool HasBuilder(const MissingCopy& copy) {
-    if (copy.way == keys::Way::kCardCaches) {
-      // Datasets give their caches' memory back one by one, and those too should be refilled together.
-      const Time gathered = copy.key->first_wanted + kCacheGatherTime;
-      if (input_.now < gathered) plan_.again = std::min(plan_.again, gathered);
-      if (input_.now < gathered || RunningCount(keys::Way::kCardDataset, copy.form) > 0) return false;
+  bool IsGathering(const MissingCopy& copy) {
+    const double seconds = input_.devices[copy.form.device].BuildSeconds(copy.way, Mode::kLight);
+    Time end = copy.key->first_wanted + FromSeconds(kGatherAfterArrival * seconds);
+    for (const std::shared_ptr<keys::Build>& build : input_.table.builds()) {
+      if (build->way != copy.way || build->form != copy.form) continue;
+      end = std::max(end, build->start + FromSeconds(kGatherAfterBuild * seconds * RunningCount(copy.way, copy.form)));
     }
+    if (input_.now < end) plan_.again = std::min(plan_.again, end);
+    // Datasets give their caches' memory back one by one, and that too should be refilled together.
+    return input_.now < end || RunningCount(keys::Way::kCardDataset, copy.form) > 0;
+  }
+
+  bool HasBuilder(const MissingCopy& copy) {
+    if (copy.way == keys::Way::kCardCaches && IsGathering(copy)) return false;
     // The host's dataset takes all its cores.
     const size_t on_host = copy.way == keys::Way::kHostCache ? input_.options.max_build_count : 1;
     return RunningCount(copy.way, copy.form) < (input_.devices[copy.form.device].is_host ? on_host : kMostCardBuilds);

@@ -72,7 +72,7 @@ TEST_P(MachineTest, KeysFlowThroughTheCardAndTheHostBuildsFewCaches) {
   EXPECT_EQ(gpu.dataset_count, machine.key_count);
   EXPECT_LE(gpu.own_cache_count, machine.key_count);
   EXPECT_TRUE(std::ranges::all_of(gpu.batches(), &FakeDevice::BatchRecord::all_fast));
-  EXPECT_LE(caches.build_count, options.max_build_count + 2 + machine.key_count / 8);
+  EXPECT_LE(caches.build_count, 2 + machine.key_count / 8);
   EXPECT_GE(events["audit gpu0 agreed"], 1);
 }
 
@@ -81,13 +81,23 @@ INSTANTIATE_TEST_SUITE_P(Cards, MachineTest,
                          ::testing::Values(Machine{21829, 11, 30, 100, 14000}, Machine{6500, 3, 8, 30, 8300},
                                            Machine{2048, 1, 2, 16, 4000}));
 
+TEST_F(HistoryTest, SlowCachesAndKeysThatTrickleInStillFillTheBatches) {
+  gpu.info.cache_build.seconds = 1.6;
+  client_seconds = 0.02;
+  Start({&cpu, &gpu});
+  const double rate = Replay(100);
+  RecordProperty("rate", static_cast<int>(rate));
+  EXPECT_GT(rate, 13000);
+  EXPECT_LE(gpu.own_cache_calls, 20);
+}
+
 TEST_F(HistoryTest, AHostThatServesTooBuildsNoCachesJustToHelp) {
   options.cpu_checks_only = false;
   options.audit_fraction = 0.0;
   for (ModeInfo* mode : {&cpu.info.light, &cpu.info.fast}) mode->hashes_per_second /= kScale;
   Start({&cpu, &gpu});
   EXPECT_GT(Replay(50), 12500);
-  EXPECT_LE(caches.build_count, options.max_build_count + 2);
+  EXPECT_LE(caches.build_count, 3);
 }
 
 TEST_F(HistoryTest, WithRoomForOneCacheTheHostSuppliesThem) {

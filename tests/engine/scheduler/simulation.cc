@@ -93,14 +93,17 @@ RequestPtr Simulation::Prepare(const KeyRequest& key) {
 const Simulation::Log& Simulation::Keep(size_t window, const JobOptions& job_options,
                                         std::function<std::vector<Work>(size_t)> next) {
   Client& client = clients_.emplace_back(job_options, std::move(next));
-  for (size_t i = 0; i < window; ++i) After(i * kNetworkSeconds / 2, [this, &client] { SendNext(client); });
+  for (size_t i = 0; i < window; ++i) SendNext(client);
   return client.log;
 }
 
 void Simulation::SendNext(Client& client) {
-  std::vector<Work> work = client.next(client.log.size());
-  if (!work.empty())
+  client.free_time = std::max(client.free_time, clock.Now()) + FromSeconds(client_seconds);
+  agenda_.emplace(client.free_time, [this, &client] {
+    std::vector<Work> work = client.next(client.log.size());
+    if (work.empty()) return;
     client.log.push_back(Submit(std::move(work), client.options, [this, &client] { SendNext(client); }));
+  });
 }
 
 void Simulation::RunSlice(SimulatedWorker& worker, const std::shared_ptr<ActiveBatch>& batch, double seconds_left,

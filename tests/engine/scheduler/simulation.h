@@ -43,6 +43,7 @@ class Simulation : public ::testing::Test {
   test::FakeClock clock;
   test::FakeCaches caches;
   double host_cache_seconds = 0.7;
+  double client_seconds = 0.0005;  // For a client of Keep to make one job.
   FakeDevice cpu{test::FakeCpuInfo()};
   FakeDevice gpu{test::FakeGpuInfo("gpu0")};
   FakeDevice gpu1{test::FakeGpuInfo("gpu1")};
@@ -62,6 +63,7 @@ class Simulation : public ::testing::Test {
     JobOptions options;
     std::function<std::vector<Work>(size_t)> next;
     Log log;
+    Time free_time{};
   };
 
   void TearDown() override;
