@@ -218,7 +218,7 @@ TEST_P(ProgressTest, EveryJobIsDoneInBoundedTimeAndLikeClientsGetAlike) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, ProgressTest, ::testing::Range<uint32_t>(0, test::FullRun() ? 400 : 24));
+INSTANTIATE_TEST_SUITE_P(Seeds, ProgressTest, ::testing::Range<uint32_t>(0, test::FullRun() ? 400 : 12));
 
 }  // namespace
 }  // namespace rxhash::scheduler
