@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/progress.h"
 #include "client/cli/throughput.h"
+#include "engine/cpu/backend.h"
 #include "rxhash/job.h"
 
 namespace rxhash::cli {
@@ -64,17 +65,54 @@ absl::StatusOr<Record> MeasureNewKey(const client::Client& client, v1::HashReque
   return Record().Text("mode", Word(request.routing().mode())).Append(Spread(seconds));
 }
 
-// Hashes the sample again on a CPU, in light mode.
-absl::Status CheckOnCpu(const client::Client& client, v1::HashRequest sample, const std::vector<std::string>& hashes) {
+// In light mode, in this process.
+absl::StatusOr<std::vector<std::string>> HashHere(const randomx::Algorithm& algorithm, const v1::HashRequest& request) {
+  const auto backend = cpu::OpenCpu({.threads = 1});
+  if (!backend.ok()) return backend.status();
+  const auto worker = (*backend)->NewWorker();
+  if (!worker.ok()) return worker.status();
+  std::vector<std::string> hashes;
+  absl::StatusOr<std::unique_ptr<DeviceKey>> key;
+  const std::string* loaded = nullptr;
+  for (const v1::HashItem& item : request.items()) {
+    if (loaded == nullptr || item.key() != *loaded) {
+      const auto cache = cpu::BuildCache(algorithm.cache, AsBytes(item.key()));
+      if (!cache.ok()) return cache.status();
+      key = (*backend)->LoadKey(*cache, Mode::kLight, {});
+      if (!key.ok()) return key.status();
+      loaded = &item.key();
+    }
+    const WorkItem work{key->get(), AsBytes(item.input())};
+    WorkResult result;
+    if (absl::Status ran = (*worker)->Run({&algorithm, {&work, 1}}, {&result, 1}); !ran.ok()) return ran;
+    hashes.emplace_back(AsText(result.hash));
+  }
+  return hashes;
+}
+
+// The server may have no CPU back end, so it is asked only for an algorithm that this program lacks.
+absl::StatusOr<std::vector<std::string>> HashOnCpu(const client::Client& client, v1::HashRequest request) {
+  if (const randomx::Algorithm* algorithm = randomx::FindAlgorithm(request.algorithm())) {
+    return HashHere(*algorithm, request);
+  }
+  request.mutable_routing()->set_device_kind(v1::DEVICE_KIND_CPU);
+  request.mutable_routing()->set_mode(v1::MODE_LIGHT);
+  const auto response = HashAll(client, request);
+  if (!response.ok()) return response.status();
+  std::vector<std::string> hashes;
+  for (const v1::HashResult& result : response->results()) hashes.push_back(result.hash());
+  return hashes;
+}
+
+absl::Status CheckOnCpu(const client::Client& client, const v1::HashRequest& sample,
+                        const std::vector<std::string>& hashes) {
   if (hashes.empty()) return absl::OkStatus();
-  sample.mutable_routing()->set_device_kind(v1::DEVICE_KIND_CPU);
-  sample.mutable_routing()->set_mode(v1::MODE_LIGHT);
-  const auto response = HashAll(client, sample);
-  if (!response.ok()) {
-    return {response.status().code(), "cannot check on the CPU (--check 0 skips it): " + MessageOf(response.status())};
+  const auto expected = HashOnCpu(client, sample);
+  if (!expected.ok()) {
+    return {expected.status().code(), "cannot check on the CPU (--check 0 skips it): " + MessageOf(expected.status())};
   }
   for (int i = 0; i < sample.items_size(); ++i) {
-    if (response->results(i).hash() == hashes[i]) continue;
+    if ((*expected)[i] == hashes[i]) continue;
     return absl::DataLossError(absl::StrFormat("the CPU disagrees on key %s and input %s", Hex(sample.items(i).key()),
                                                Hex(sample.items(i).input())));
   }
