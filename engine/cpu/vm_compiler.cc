@@ -23,8 +23,9 @@ constexpr uint32_t kDatasetAddressMask = (randomx::kDatasetBaseItemCount - 1) * 
 constexpr int32_t kStateBias = offsetof(VmState, reciprocals) + 64;
 
 constexpr Memory Field(size_t offset) { return {kRdi, static_cast<int32_t>(offset) - kStateBias}; }
-constexpr Memory Scratchpad(uint32_t index, uint32_t offset = 0) { return {kRsi, static_cast<int32_t>(offset), index}; }
+constexpr Memory Scratchpad(uint32_t index) { return {kRsi, 0, index}; }
 constexpr Memory LineField(size_t line) { return Field(offsetof(VmState, lines) + 4 * line); }
+constexpr Memory LinePointerField(size_t line) { return Field(offsetof(VmState, line_pointers) + 8 * line); }
 constexpr Memory IntegerField(size_t i) { return Field(offsetof(VmState, registers.r) + 8 * i); }
 // The twelve floating-point registers lie in the order of their SSE registers.
 constexpr Memory FloatField(size_t xmm) { return Field(offsetof(VmState, registers.f) + 16 * xmm); }
@@ -115,7 +116,10 @@ class VmCompiler {
     code_.Emit(kLdmxcsr, Memory{kRdi, Field(offsetof(VmState, mxcsr)).displacement, mode_register, 2});
   }
 
-  // Ends with the lines' offsets in eax and edx.
+  // From their offsets in eax and edx. A conversion from an indexed address would take Intel's cores two issue slots.
+  void PointToLines() { code_.Emit(kAdd, kRax, kRsi).Emit(kAdd, kRdx, kRsi); }
+
+  // Ends with the lines' addresses in rax and rdx.
   void Enter() {
     for (const uint32_t reg : kCalleeSaved) code_.Push(reg);
     code_.Emit(kAddImm32, kRdi).Imm32(kStateBias);
@@ -123,6 +127,7 @@ class VmCompiler {
     LoadRoundingMode(kRax);
     code_.Emit(kMov, kRsi, Field(offsetof(VmState, scratchpad)));
     code_.Emit(kMov32, kRax, LineField(0)).Emit(kMov32, kRdx, LineField(1));
+    PointToLines();
     for (uint32_t i = 0; i < 8; ++i) code_.Emit(kMov, kFirstR + i, IntegerField(i));
     for (uint32_t xmm = kFirstA; xmm < kFirstA + 4; ++xmm) code_.Emit(kMovaps, xmm, FloatField(xmm));
     code_.Emit(kMovaps, kKeptBitsXmm, Field(offsetof(VmState, e_kept_bits)));
@@ -141,19 +146,20 @@ class VmCompiler {
     static_assert(offsetof(VmState, mx) == offsetof(VmState, ma) + 4);
     code_.Emit(kMov, kRbp, Field(offsetof(VmState, ma))).Emit(kMov, kRbx, Field(offsetof(VmState, dataset)));
     code_.Emit(kAddImm32, kRbx).Imm32(state_.dataset_offset * randomx::kItemSize);
+    code_.Emit(kStore, kRax, LinePointerField(0)).Emit(kStore, kRdx, LinePointerField(1));
     code_.Align(origin_);
   }
 
   void MaskForGroupE(uint32_t xmm) { code_.Emit(kAndps, xmm, kKeptBitsXmm).Emit(kOrps, xmm, kEMaskXmm); }
 
-  // Steps 2 and 3, from the offsets in eax and edx.
+  // Steps 2 and 3, from the addresses in rax and rdx.
   void ReadLines() {
-    for (uint32_t i = 0; i < 8; ++i) code_.Emit(kXor, kFirstR + i, Scratchpad(kRax, 8 * i));
-    for (uint32_t xmm = kFirstF; xmm < kFirstA; ++xmm) code_.Emit(kCvtdq2pd, xmm, Scratchpad(kRdx, 8 * xmm));
+    for (int32_t i = 0; i < 8; ++i) code_.Emit(kXor, kFirstR + i, Memory{kRax, 8 * i});
+    for (int32_t i = 0; i < 8; ++i) code_.Emit(kCvtdq2pd, kFirstF + i, Memory{kRdx, 8 * i});
     for (uint32_t xmm = kFirstE; xmm < kFirstA; ++xmm) MaskForGroupE(xmm);
   }
 
-  // Steps 5 to 8, and step 1 of the next iteration, which leaves its offsets in eax and edx. The next iteration waits
+  // Steps 5 to 8, and step 1 of the next iteration, which leaves its addresses in rax and rdx. The next iteration waits
   // for those two lines, so they are asked for as soon as the two registers that choose them are final.
   void ReadDatasetItem() {
     code_.Emit(kMov32, kRcx, kRbp).Emit(kAnd32Imm32, kRcx).Imm32(kDatasetAddressMask).Emit(kAdd, kRcx, kRbx);
@@ -172,14 +178,15 @@ class VmCompiler {
     code_.Emit(kMov, kRdx, kRax).Emit(kShrImm8, kRdx).Imm8(32).AndEax(params_.l3_size - 64);
     code_.Emit(kAnd32Imm32, kRdx).Imm32(params_.l3_size - 64);
     code_.Emit(kPrefetchT0, Scratchpad(kRax)).Emit(kPrefetchT0, Scratchpad(kRdx));
+    PointToLines();
     for (uint32_t reg = kFirstR; reg < kFirstR + 8; ++reg) {
       if (reg != AddressRegister(0) && reg != AddressRegister(1)) mix(reg);
     }
   }
 
-  // Puts the address of one of this iteration's lines in rcx, and notes the next iteration's offset in its place.
-  void AdvanceLine(size_t line, uint32_t next_offset) {
-    code_.Emit(kMov32, kRcx, LineField(line)).Emit(kAdd, kRcx, kRsi).Emit(kStore32, next_offset, LineField(line));
+  // Puts the address of one of this iteration's lines in rcx, and notes the next iteration's in its place.
+  void AdvanceLine(size_t line, uint32_t next) {
+    code_.Emit(kMov, kRcx, LinePointerField(line)).Emit(kStore, next, LinePointerField(line));
   }
 
   // Steps 9 to 11.

@@ -19,8 +19,9 @@ struct alignas(64) VmState {
   uint32_t dataset_offset;
   std::array<uint8_t, 4> address_registers;
   uint32_t iterations_left;
-  uint32_t rounding_mode;                                            // Set by the caller before a hash's first program.
-  std::array<uint32_t, 2> lines;                                     // The offsets of the iteration's scratchpad lines.
+  uint32_t rounding_mode;                 // Set by the caller before a hash's first program.
+  std::array<uint32_t, 2> lines;          // The offsets of the iteration's scratchpad lines.
+  std::array<uint8_t*, 2> line_pointers;  // The same as addresses, which VmForm::kLoop keeps instead.
   std::array<uint32_t, 4> mxcsr = {0x1f80, 0x3f80, 0x5f80, 0x7f80};  // By rounding mode.
   std::array<uint64_t, randomx::kMaxProgramSize> reciprocals;
 };
