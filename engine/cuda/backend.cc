@@ -12,7 +12,7 @@ constexpr size_t kDriverHostBytes = size_t{256} << 20;  // Half of it once keys 
 
 // Measured on an H100. The second two are for one segment on one multiprocessor.
 constexpr double kArgon2Seconds = 0.8;
-constexpr double kAssembledSegmentSeconds = 0.026;
+constexpr double kAssembledSegmentSeconds = 0.023;
 constexpr double kInterpretedSegmentSeconds = 0.13;
 constexpr double kUploadSeconds = 0.03;
 

@@ -38,7 +38,8 @@ absl::Status DatasetPart::Compute(uint32_t first_segment, uint32_t segment_count
     const uint32_t count = std::min(most, segment_count - done);
     ItemRun run = cache_->Run(nullptr, out + size_t{done} * vm::kSegmentItemCount, count * vm::kSegmentItemCount);
     run.first = (first_segment + done) * vm::kSegmentItemCount;
-    RXHASH_GPU_TRY(cache_->Compute(run).Launch(stream_.get()));
+    RXHASH_GPU_TRY(cache_->kernel().ready() && !to_host ? cache_->kernel().LaunchInPasses(run, stream_.get())
+                                                        : cache_->Compute(run).Launch(stream_.get()));
     RXHASH_GPU_TRY(Wait(stream_.get()));
     RXHASH_GPU_TRY(on_done(count));
     done += count;

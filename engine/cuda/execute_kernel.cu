@@ -9,8 +9,9 @@
 namespace rxhash::cuda {
 namespace {
 
-// Short visits shorten the end of a launch, and each costs a copy of the images.
-constexpr uint32_t kTurnsPerVisit = 32;
+// Each visit costs a copy of the images, and the last ones leave warps idle at the end of a launch. So they begin at
+// twice this length and shrink steadily.
+constexpr uint32_t kMeanTurnsPerVisit = 64;
 
 __device__ const crypto::AesTables kExecuteAesTables = crypto::kAesTables;
 
@@ -87,8 +88,11 @@ __device__ void Visit(const ExecuteArguments& arguments, uint32_t group, uint32_
     while (FromFirstLane(visits) != round) __nanosleep(1000);
     __threadfence();
   }
-  const auto turns_before = [&](uint32_t r) { return arguments.turn_count * r / arguments.round_count; };
-  RunGroup<kOnChip>(arguments, group, turns_before(round + 1) - turns_before(round), share, warp);
+  const auto turns_from = [&](uint32_t r) -> uint32_t {
+    const uint64_t count = arguments.round_count;
+    return arguments.turn_count * (count - r) * (count - r + 1) / (count * (count + 1));
+  };
+  RunGroup<kOnChip>(arguments, group, turns_from(round) - turns_from(round + 1), share, warp);
   if (arguments.round_count == 1) return;
   __threadfence();
   __syncwarp();
@@ -127,7 +131,7 @@ __global__ void __launch_bounds__(32 * kMaxWarps, 1) Execute(const __grid_consta
 }  // namespace
 
 KernelCall ExecuteKernel(const Job& job, const ExecuteShape& shape, uint32_t turn_count) {
-  const uint32_t round_count = job.count > shape.resident_hashes() ? CeilDiv(turn_count, kTurnsPerVisit) : 1;
+  const uint32_t round_count = job.count > shape.resident_hashes() ? CeilDiv(turn_count, kMeanTurnsPerVisit) : 1;
   return {shape.on_chip ? Execute<true> : Execute<false>, shape.block_count, 32 * shape.warp_count,
           SharedBytes(job.params, shape),
           ExecuteArguments{job, shape, turn_count, round_count, vm::MakeSignalTable(job.params)}};

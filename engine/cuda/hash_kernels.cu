@@ -172,7 +172,7 @@ __global__ void __launch_bounds__(kHashThreads) Compile(const __grid_constant__ 
   state.Start(
       config,
       vm::Compiler(job.params, job.on_chip, workspace.scratch, workspace.compiled).Compile(workspace.program, config));
-  workspace.rank = atomicAdd(&job.counters->hashes_by_cost[Cost(state)], 1);
+  workspace.rank = atomicAdd(&job.counters[hash / job.part_size].hashes_by_cost[Cost(state)], 1);
   const uint32_t lookahead = job.missing_items != nullptr ? vm::Lookahead(job.params) : 0;
   for (uint32_t i = 0; i < lookahead; ++i) job.missing_items[hash * lookahead + i] = state.MissingItem(i);
 }
@@ -181,10 +181,11 @@ __global__ void __launch_bounds__(kHashThreads) Compile(const __grid_constant__ 
 __global__ void __launch_bounds__(kHashThreads) Order(const __grid_constant__ Job job) {
   const uint32_t hash = ThreadIndex();
   if (hash >= job.count) return;
-  uint32_t place = job.workspaces[hash].rank;
+  const uint32_t part = hash / job.part_size;
+  uint32_t place = part * job.part_size + job.workspaces[hash].rank;
   for (uint32_t cost = Cost(job.states[hash]) + 1; cost < kCostCount; ++cost)
-    place += job.counters->hashes_by_cost[cost];
-  job.order[place] = hash;
+    place += job.counters[part].hashes_by_cost[cost];
+  job.order[place] = hash % job.part_size;
   job.group_visits[hash] = 0;
 }
 
@@ -206,10 +207,12 @@ KernelCall Sweep(void (*kernel)(Job), const Job& job) {
 
 KernelCall SeedKernel(const Job& job) { return ThreadPerHash(Seed, job); }
 KernelCall FillKernel(const Job& job) { return Sweep(Fill, job); }
-KernelCall CompileKernel(const Job& job) { return ThreadPerHash(Compile, job); }
 KernelCall OrderKernel(const Job& job) { return ThreadPerHash(Order, job); }
 KernelCall FingerprintKernel(const Job& job) { return Sweep(Fingerprint, job); }
 KernelCall FinishKernel(const Job& job) { return ThreadPerHash(Finish, job); }
+
+// Threads that compile different programs diverge at every instruction, so half warps finish sooner.
+KernelCall CompileKernel(const Job& job) { return {Compile, CeilDiv(job.count, 16), 16, 0, job}; }
 
 KernelCall GenerateKernel(const Job& job, bool first_program) {
   return {Generate, CeilDiv(job.count, kHashThreads), kHashThreads, 0, GenerateArguments{job, first_program}};

@@ -37,6 +37,7 @@ struct Job {
   randomx::VmParams params;
   bool on_chip;  // As the shape of its VM kernel is.
   uint32_t count;
+  uint32_t part_size;  // Each so many hashes are ordered among themselves, and numbered from zero in `order`.
   const Task* tasks;
   uint8_t* scratchpads;
   vm::HashState* states;

@@ -43,7 +43,7 @@ class Assembler {
     for (size_t i = 0; i < moves.size(); ++i) moves[i] = {gap_.outputs[i], Half(i)};
     MoveAtOnce(moves);
     out_.Xor(gap_.outputs.back(), kZero, Immediate{program.address_register});
-    return out_.Finish(kGapSize, gap_.awaited_loads);
+    return out_.Finish(kGapSize, gap_.awaited_loads, gap_.jump_form);
   }
 
  private:
@@ -156,9 +156,13 @@ class Assembler {
   std::deque<RegisterPair> free_;
 };
 
-// The gap of `program`, if the instructions from `offset` on are all of its filler, in any order.
+// The gap of `program`, if the instructions from `offset` on are all of its filler, in any order, and the one before
+// them is the jump over it.
 std::optional<Gap> GapAt(ByteSpan cubin, size_t offset, uint32_t program) {
-  Gap gap{.offset = offset};
+  const std::optional<sass::JumpForm> form =
+      sass::FormOfJump(LoadBytes<MachineInstruction>(&cubin[offset - sizeof(MachineInstruction)]), kGapSize);
+  if (!form) return std::nullopt;
+  Gap gap{.offset = offset, .jump_form = *form};
   std::array<bool, kGapSize> seen{};
   for (uint32_t i = 0; i < kGapSize; ++i) {
     const auto instruction = LoadBytes<MachineInstruction>(&cubin[offset + i * sizeof(MachineInstruction)]);
@@ -186,7 +190,8 @@ absl::StatusOr<BlankKernel> BlankKernel::Read(std::vector<uint8_t> cubin) {
   BlankKernel kernel;
   for (uint32_t program = 0; program < kernel.gaps_.size(); ++program) {
     std::optional<Gap> gap;
-    for (size_t offset = 0; !gap && offset + kGapBytes <= cubin.size(); offset += sizeof(MachineInstruction)) {
+    for (size_t offset = sizeof(MachineInstruction); !gap && offset + kGapBytes <= cubin.size();
+         offset += sizeof(MachineInstruction)) {
       gap = GapAt(cubin, offset, program);
     }
     if (!gap) return absl::InternalError("the driver's compiler left no clean gap in the blank kernel");

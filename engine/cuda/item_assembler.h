@@ -21,6 +21,7 @@ struct Gap {
   std::array<uint8_t, kGapInputCount> inputs{};    // The halves of r0 to r7.
   std::array<uint8_t, kGapOutputCount> outputs{};  // The same, then the number of the address register.
   std::vector<uint8_t> writable;
+  sass::JumpForm jump_form = sass::JumpForm::kTuring;
   uint8_t awaited_loads = 0;  // What the filler waited for, as a mask.
 };
 

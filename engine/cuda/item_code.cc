@@ -47,9 +47,9 @@ absl::string_view PtxTemplate(const randomx::SuperscalarInstruction& in) {
 constexpr absl::string_view kPtxPrologue = R"(.version 6.3
 .target sm_75
 .address_size 64
-.visible .entry $0(.param .align 8 .b8 run[$1]) {
+.visible .entry $0(.param .align 8 .b8 run[$1]) .maxntid 1024 {
 .reg .b64 r<8>, c<8>, t, next, cache, out;
-.reg .b32 thread, x, y, z, v<32>;
+.reg .b32 thread, programs, x, y, z, v<32>;
 .reg .pred p;
 mov.u32 x,%ctaid.x; mov.u32 y,%tid.x; mov.u32 z,%ntid.x; mad.lo.u32 thread,x,z,y;
 ld.param.u32 x,[run+$2]; setp.ge.u32 p,thread,x; @p ret;
@@ -69,12 +69,21 @@ std::string KernelPtx(absl::FunctionRef<void(std::string& ptx, uint32_t program)
                                      offsetof(ItemRun, items));
   absl::SubstituteAndAppend(&ptx, "add.u64 t,next,1; mul.lo.u64 t,t,$0U;\n", randomx::kItemMultiplier);
   for (int i = 0; i < 8; ++i) absl::SubstituteAndAppend(&ptx, "xor.b64 r$0,t,$1U;\n", i, randomx::ItemSeedMasks()[i]);
+  absl::SubstituteAndAppend(&ptx,
+                            "ld.param.u32 programs,[run+$0]; and.b32 x,programs,1; setp.eq.u32 p,x,0;\n"
+                            "ld.param.u32 x,[run+$1]; mad.wide.u32 t,x,8,out; @p ld.global.b64 next,[t];\n",
+                            offsetof(ItemRun, programs), offsetof(ItemRun, address_register));
+  for (int i = 0; i < 8; i += 2)
+    absl::SubstituteAndAppend(&ptx, "@p ld.global.v2.b64 {r$0,r$1},[out+$2];\n", i, i + 1, 8 * i);
   for (uint32_t program = 0; program < randomx::kCacheAccesses; ++program) {
+    absl::SubstituteAndAppend(&ptx, "and.b32 x,programs,$0; setp.eq.u32 p,x,0; @p bra.uni skipped$1;\n", 1 << program,
+                              program);
     absl::SubstituteAndAppend(&ptx, "cvt.u32.u64 x,next; and.b32 x,x,$0; mad.wide.u32 t,x,64,cache;\n",
                               randomx::kCacheItemCount - 1);
     for (int i = 0; i < 8; i += 2)
       absl::SubstituteAndAppend(&ptx, "ld.global.v2.b64 {c$0,c$1},[t+$2];\n", i, i + 1, 8 * i);
     append_program(ptx, program);
+    absl::SubstituteAndAppend(&ptx, "skipped$0:\n", program);
   }
   for (int i = 0; i < 8; i += 2)
     absl::SubstituteAndAppend(&ptx, "st.global.v2.b64 [out+$2],{r$0,r$1};\n", i, i + 1, 8 * i);

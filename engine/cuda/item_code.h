@@ -33,6 +33,11 @@ struct ItemRun {
   randomx::Item* items;
   uint32_t first;
   uint32_t count;
+
+  // A key's own kernel can run some of the programs, named by a bit each. Unless they include the first, it goes on
+  // from the registers in `items`, of which this one chooses the next cache line.
+  uint32_t programs = (1U << randomx::kCacheAccesses) - 1;
+  uint32_t address_register = 0;
 };
 
 // A PTX module with one kernel, which takes an ItemRun and has a thread for each item.

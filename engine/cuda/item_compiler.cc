@@ -41,11 +41,24 @@ absl::StatusOr<std::vector<uint8_t>> CompilePtx(std::string ptx) {
   return std::vector(static_cast<const uint8_t*>(cubin), static_cast<const uint8_t*>(cubin) + size);
 }
 
+KernelCall CallWith(cudaKernel_t kernel, const ItemRun& run, uint32_t threads) {
+  return {static_cast<const void*>(kernel), CeilDiv(run.count, threads), threads, 0, run};
+}
+
 }  // namespace
 
-KernelCall ItemKernel::Call(const ItemRun& run) const {
-  const uint32_t threads = ItemBlockSize(run.count);
-  return {static_cast<const void*>(kernel_), CeilDiv(run.count, threads), threads, 0, run};
+KernelCall ItemKernel::Call(const ItemRun& run) const { return CallWith(kernel_, run, ItemBlockSize(run.count)); }
+
+// Warps mostly wait for instructions. Half the code at a time is 4% quicker on an H100, and less gains no more.
+absl::Status ItemKernel::LaunchInPasses(ItemRun run, cudaStream_t stream) const {
+  constexpr uint32_t kThreadsInPass = 256;
+  constexpr uint32_t kProgramsInPass = 4;
+  for (uint32_t first = 0; first < programs_.size(); first += kProgramsInPass) {
+    run.programs = ((1U << kProgramsInPass) - 1) << first;
+    if (first != 0) run.address_register = programs_[first - 1].address_register;
+    RXHASH_GPU_TRY(CallWith(kernel_, run, kThreadsInPass).Launch(stream));
+  }
+  return absl::OkStatus();
 }
 
 void ItemKernel::Abandon() {
@@ -61,7 +74,7 @@ absl::Status ItemKernel::Try() {
   std::vector<randomx::Item> items(2 * trial_.count);
   RXHASH_GPU_TRY(RunAndWait([&](cudaStream_t stream) {
     RXHASH_GPU_TRY(InterpretManyItemsKernel(trial_).Launch(stream));
-    RXHASH_GPU_TRY(Call(second).Launch(stream));
+    RXHASH_GPU_TRY(LaunchInPasses(second, stream));
     RXHASH_GPU_TRY(Wait(stream));  // A copy to ordinary host memory would wait by spinning.
     return Copy(items.data(), trial_.items, items.size(), stream);
   }));
@@ -95,7 +108,7 @@ absl::Status ItemCompiler::TryAssembler(const BlankKernel& blank, KeyMemory& mem
     RXHASH_GPU_TRY(memory.Allocate(code, encoded.size()));
     RXHASH_GPU_TRY(RunAndWait([&](cudaStream_t stream) {
       RXHASH_GPU_TRY(Copy(code.get(), encoded.data(), encoded.size(), stream));
-      // Items computed in place are varied lines, on which a wrong address shows.
+      // Items computed in place make some of the lines differ, so that a wrong address shows. Any values will do.
       RXHASH_CUDA_TRY(cudaMemsetAsync(cache.get(), key, randomx::kCacheSize, stream));
       const ItemRun lines{code.get(), cache.get(), nullptr, cache.get(), 0, randomx::kCacheItemCount / 16};
       return InterpretManyItemsKernel(lines).Launch(stream);

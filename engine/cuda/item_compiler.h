@@ -23,7 +23,10 @@ class ItemKernel {
       : programs_(std::move(programs)), trial_(trial) {}
 
   bool ready() const { return ready_; }
-  KernelCall Call(const ItemRun& run) const;  // Only when ready.
+
+  // Only when ready. The second is quicker for millions of items in device memory.
+  KernelCall Call(const ItemRun& run) const;
+  absl::Status LaunchInPasses(ItemRun run, cudaStream_t stream) const;
 
   // Call it before the key's memory is freed.
   void Abandon();

@@ -9,7 +9,7 @@ namespace rxhash::cuda {
 
 // The threads in a block of a kernel that has one for each item. A spot check has single warps, which find room beside
 // the VM's kernel and so need not wait for the end of its launch.
-inline uint32_t ItemBlockSize(uint32_t item_count) { return item_count <= 512 ? 32 : 128; }
+inline uint32_t ItemBlockSize(uint32_t item_count) { return item_count <= 512 ? 32 : 64; }
 
 // `runs` is in device memory, and the longest of them has `longest` items.
 KernelCall InterpretItemsKernel(std::span<const ItemRun> runs, uint32_t longest);

@@ -9,15 +9,15 @@ constexpr uint32_t kRoundsPerGraph = 57;  // Divides the 1,026 and 684 rounds th
 // Each key's own kernel is a launch, while one launch interprets any number of keys.
 constexpr size_t kMostKeysWithOwnKernels = 24;
 
-Job PartOf(Job job, uint32_t first, uint32_t count, uint32_t index) {
-  job.count = count;
+Job PartOf(Job job, uint32_t first) {
+  job.count = std::min(job.part_size, job.count - first);
   job.tasks += first;
   job.scratchpads = job.Scratchpad(first);
   job.states += first;
   job.workspaces += first;
   job.order += first;
   job.group_visits += first;
-  job.counters += index;
+  job.counters += first / job.part_size;
   job.missing_items += size_t{first} * vm::Lookahead(job.params);
   job.computed_items += size_t{first} * vm::Lookahead(job.params);
   return job;
@@ -35,28 +35,26 @@ ProgramRunner::ProgramRunner(const Device& device, const Job& job, const Execute
       timeline_(timeline),
       should_stop_(should_stop) {
   if (keys.empty()) {
-    Part& whole = parts_.emplace_back(Part{0, job, ShapeFor(full_shape, job.count, false)});
-    if (job.on_chip) whole.shape = OnChipShape(device.card, full_shape, job.params, job.count).value_or(whole.shape);
-    whole.job.on_chip = whole.shape.on_chip;
+    ExecuteShape shape = ShapeFor(full_shape, job.count, false);
+    if (job.on_chip) shape = OnChipShape(device.card, full_shape, job.params, job.count).value_or(shape);
+    job_.on_chip = shape.on_chip;
+    job_.part_size = job.count;
+    parts_.push_back({0, job_, shape});
     return;
   }
-  const uint32_t part_count = std::min<uint32_t>(job.count, 1);
-  ExecuteShape narrow = full_shape;
-  for (uint32_t i = 0; i < part_count; ++i) {
-    const uint32_t first = job.count * i / part_count;
-    const uint32_t count = job.count * (i + 1) / part_count - first;
-    Part& part = parts_.emplace_back(Part{first, PartOf(job, first, count, i), ShapeFor(narrow, count, true)});
-    // These launches are too short to pay for bringing scratchpads on chip.
-    part.job.on_chip = false;
+  const ExecuteShape narrow = PartShape(device.card, full_shape, job.params);
+  job_.on_chip = false;  // These launches are too short to pay for bringing scratchpads on chip.
+  job_.part_size = CeilDiv(job.count, std::min(CeilDiv(job.count, narrow.resident_hashes()), kMostParts));
+  for (uint32_t first = 0; first < job.count; first += job_.part_size) {
+    const Job part = PartOf(job_, first);
+    parts_.push_back({first, part, ShapeFor(narrow, part.count, true)});
   }
 }
 
 absl::Status ProgramRunner::Run() {
-  for (const Part& part : parts_) {
-    RXHASH_CUDA_TRY(cudaMemsetAsync(part.job.counters, 0, sizeof(Counters), timeline_.stream()));
-    RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::compile, CompileKernel(part.job)));
-    RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::compile, OrderKernel(part.job)));
-  }
+  RXHASH_CUDA_TRY(cudaMemsetAsync(job_.counters, 0, parts_.size() * sizeof(Counters), timeline_.stream()));
+  RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::compile, CompileKernel(job_)));
+  RXHASH_GPU_TRY(timeline_.Launch(&StageSeconds::compile, OrderKernel(job_)));
   return keys_.empty() ? RunSlices(parts_.front()) : RunAlternating();
 }
 

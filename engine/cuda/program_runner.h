@@ -27,7 +27,7 @@ class ProgramRunner {
                 std::span<const ComputingKey> keys, ItemRun* device_runs, Timeline& timeline,
                 const StopCheck& should_stop);
 
-  static constexpr uint32_t kMostParts = 8;
+  static constexpr uint32_t kMostParts = 16;
 
   // Compiles the hashes' programs and runs them. Returns while the last launch may still be running.
   absl::Status Run();
@@ -45,7 +45,7 @@ class ProgramRunner {
   absl::StatusOr<std::vector<KernelCall>> ItemCalls(const Part& part) const;
   absl::Status Pace();
 
-  const Job& job_;
+  Job job_;
   const std::span<const ComputingKey> keys_;
   ItemRun* const device_runs_;
   const uint32_t fixed_slice_;

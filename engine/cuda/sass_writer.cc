@@ -32,7 +32,21 @@ MachineInstruction Timed(MachineInstruction instruction, uint64_t stall, uint64_
   return instruction;
 }
 
+MachineInstruction Jump(JumpForm form, uint64_t count) {
+  const uint64_t words = count * sizeof(MachineInstruction) / 4;
+  return {kUnguarded | 0x947 | (form == JumpForm::kTuring ? words << 34 : (words & 0xff) << 16 | words >> 8 << 34),
+          0x03800000};
+}
+
 }  // namespace
+
+std::optional<JumpForm> FormOfJump(const MachineInstruction& instruction, size_t count) {
+  constexpr uint64_t kGuard = 0xf000;
+  for (const JumpForm form : {JumpForm::kTuring, JumpForm::kHopper}) {
+    if (((instruction.low ^ Jump(form, count).low) & ~kGuard) == 0) return form;
+  }
+  return std::nullopt;
+}
 
 void Writer::Xor(Register d, Register a, Operand b) { Put({kLop3, 0x078e3c00, d, a, b}); }
 void Writer::And(Register d, Register a, Operand b) { Put({kLop3, 0x078ec000, d, a, b}); }
@@ -118,7 +132,8 @@ uint32_t Writer::Reserve(uint32_t earliest, bool multiplies, uint32_t cycle_coun
   }
 }
 
-absl::StatusOr<std::vector<MachineInstruction>> Writer::Finish(size_t size, uint8_t awaited_loads) const {
+absl::StatusOr<std::vector<MachineInstruction>> Writer::Finish(size_t size, uint8_t awaited_loads,
+                                                               JumpForm form) const {
   constexpr uint32_t kAmpleStall = 11;
   std::vector<MachineInstruction> code = {Timed(kNop, kAmpleStall, awaited_loads)};
   for (auto cycle = cycles_.begin(); cycle != cycles_.end(); ++cycle) {
@@ -127,7 +142,8 @@ absl::StatusOr<std::vector<MachineInstruction>> Writer::Finish(size_t size, uint
     const auto next = std::find_if(cycle + 1, cycles_.end(), [](const Cycle& c) { return c.instruction.has_value(); });
     code.push_back(Timed(*instruction, next != cycles_.end() ? next - cycle : kAmpleStall));
   }
-  if (code.size() > size) return absl::InternalError("a program is too long for its gap");
+  if (code.size() >= size) return absl::InternalError("a program is too long for its gap");
+  code.push_back(Timed(Jump(form, size - code.size() - 1), kLatency));
   code.resize(size, Timed(kNop, 1));
   return code;
 }

@@ -50,6 +50,12 @@ struct Operand {
   bool immediate = false;
 };
 
+// Hopper moved a jump's distance to other bits.
+enum class JumpForm { kTuring, kHopper };
+
+// The form of `instruction`, if it is a jump over the next `count`.
+std::optional<JumpForm> FormOfJump(const MachineInstruction& instruction, size_t count);
+
 // Takes instructions in the order of a program, and gives each the first cycle in which it may start.
 // A carry lasts until three more have been made.
 class Writer {
@@ -74,8 +80,8 @@ class Writer {
   void MultiplyWideWithCarry(Register d, Register a, Operand b, Register c, Carry carry);
 
   // Pads the code to `size` instructions. It first waits for the loads in a mask and for all earlier arithmetic, and
-  // ends when its own results are ready.
-  absl::StatusOr<std::vector<MachineInstruction>> Finish(size_t size, uint8_t awaited_loads) const;
+  // jumps over the padding when its own results are ready.
+  absl::StatusOr<std::vector<MachineInstruction>> Finish(size_t size, uint8_t awaited_loads, JumpForm form) const;
 
  private:
   struct Fields {

@@ -35,8 +35,8 @@ constexpr double kLeastMargin = 1.065;
 constexpr double kAmpleMargin = 1.1;
 constexpr uint32_t kWarpSchedulers = 4;
 
-// Shared memory left for a block of another kernel, such as Argon2d's, and for the 1 KiB that the driver adds to it.
-constexpr uint32_t kGuestBytes = 2048;
+constexpr uint32_t kBlockOverheadBytes = 1024;                // Shared memory that the driver adds to each block.
+constexpr uint32_t kGuestBytes = 1024 + kBlockOverheadBytes;  // Left for a block of another kernel, such as Argon2d's.
 
 constexpr double kSliceSeconds = 0.11;  // Leaves a margin of two to the 250 ms that a launch may take.
 constexpr uint32_t kProbeTurns = 16;    // The first launch of a job, which measures a turn.
@@ -87,6 +87,18 @@ ExecuteShape ShapeFor(const ExecuteShape& full, uint32_t hash_count, bool whole_
   shape.tight &= shape.group_size == full.group_size;
   const uint32_t waves = whole_waves ? CeilDiv(hash_count, shape.resident_hashes()) : 1;
   shape.warp_count = std::min(full.warp_count, CeilDiv(shape.GroupCount(hash_count), full.block_count * waves));
+  return shape;
+}
+
+ExecuteShape PartShape(const Card& card, const ExecuteShape& full, const randomx::VmParams& params) {
+  ExecuteShape shape = full;
+  shape.warp_count = std::clamp(full.warp_count / 3, 1U, kWarpSchedulers);
+  // Each block has tables of its own, for which the margin gives way.
+  const uint32_t blocks = full.warp_count / shape.warp_count;
+  const uint32_t room = (card.shared_bytes + kBlockOverheadBytes) / blocks - kBlockOverheadBytes;
+  while (SharedBytes(params, shape) > room && shape.share_bytes > vm::MaxImageSize(params.program_size)) {
+    shape.share_bytes -= 16;
+  }
   return shape;
 }
 

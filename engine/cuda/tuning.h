@@ -54,6 +54,9 @@ ExecuteShape FullShape(const Card& card, const Tuning& tuning, const randomx::Vm
 // With `whole_waves`, for launches too short to share out in visits, every warp gets the same number of groups.
 ExecuteShape ShapeFor(const ExecuteShape& full, uint32_t hash_count, bool whole_waves);
 
+// A narrower shape, of which several fit a multiprocessor at once, for the parts of a batch in light mode.
+ExecuteShape PartShape(const Card& card, const ExecuteShape& full, const randomx::VmParams& params);
+
 // The shape that runs a small batch soonest, if the card has the shared memory for it.
 std::optional<ExecuteShape> OnChipShape(const Card& card, const ExecuteShape& full, const randomx::VmParams& params,
                                         uint32_t hash_count);

@@ -43,6 +43,16 @@ RXHASH_HOST_DEVICE Pair FlipBits(const Pair& pair, uint32_t mask) {
   return {FlipBits(pair.low, mask), FlipBits(pair.high, mask)};
 }
 
+// Adds to the upper 32 bits, which spares the few floating-point units of most cards a multiplication.
+inline constexpr int32_t kExponentUnit = 1 << 20;
+RXHASH_HOST_DEVICE double AddToHighBits(double value, int32_t amount) {
+#ifdef __CUDA_ARCH__
+  return __hiloint2double(static_cast<uint32_t>(__double2hiint(value)) + amount, __double2loint(value));
+#else
+  return Reinterpret<double>(Reinterpret<uint64_t>(value) + (static_cast<uint64_t>(amount) << 32));
+#endif
+}
+
 RXHASH_HOST_DEVICE double Choose(bool condition, double if_true, double otherwise) {
 #ifdef __CUDA_ARCH__
   asm("{ .reg .pred p; setp.ne.u32 p,%1,0; selp.f64 %0,%2,%0,p; }"
@@ -133,27 +143,25 @@ class Adder {
 struct Candidate {
   double value, remainder, slope;
 
-  RXHASH_HOST_DEVICE static Candidate Quotient(double x, double divisor) {
-    const double rough = RoughReciprocal(divisor);
-    const double slope = ::fma(::fma(-divisor, rough, 1.0), rough, rough);
-    const double close = x * slope;
-    const double value = ::fma(::fma(-close, divisor, x), slope, close);
-    return {value, ::fma(-value, divisor, x), slope};
-  }
-
-  RXHASH_HOST_DEVICE static Candidate Root(double x) {
-    const double inverse = RoughReciprocalRoot(x);
+  // The root of `x`, or else x / divisor. Both solve value * factor = x, where a root is its own factor. So they take
+  // the same steps, and a warp pays for them once although its lanes differ.
+  RXHASH_HOST_DEVICE static Candidate For(bool root, double x, double divisor) {
+    const auto factor = [&](double estimate) { return Choose(root, estimate, divisor); };
+    const double inverse = Choose(root, RoughReciprocalRoot(x), RoughReciprocal(divisor));
     const double rough = x * inverse;
-    const double rough_slope = 0.5 * inverse;
-    const double error = ::fma(-rough, rough_slope, 0.5);
+    const double rough_slope = AddToHighBits(inverse, root ? -kExponentUnit : 0);
+    const double error = ::fma(-factor(rough), rough_slope, root ? 0.5 : 1.0);
     const double close = ::fma(rough, error, rough);
     const double slope = ::fma(rough_slope, error, rough_slope);
-    const double value = ::fma(::fma(-close, close, x), slope, close);
-    return {value, ::fma(-value, value, x), slope};
+    const double value = ::fma(::fma(-close, factor(close), x), slope, close);
+    return {value, ::fma(-value, factor(value), x), slope};
   }
 
-  // Proves that no double is nearer: even an overstated error does not move it. False for infinities and overflows.
-  RXHASH_HOST_DEVICE bool IsNearest() const { return ::fma(remainder, slope * (1 + 0x1p-16), value) == value; }
+  // Proves that no double is nearer: even an error overstated by 2^-16 or more does not move it. False for infinities
+  // and overflows.
+  RXHASH_HOST_DEVICE bool IsNearest() const {
+    return ::fma(remainder, AddToHighBits(slope, kExponentUnit >> 15), value) == value;
+  }
 };
 
 // Tests both at once, with no branch between.
@@ -175,26 +183,16 @@ class Multiplier {
     return {Multiply(x.low, y.low), Multiply(x.high, y.high)};
   }
 
-  RXHASH_HOST_DEVICE Pair Divide(const Pair& x, const Pair& divisor) const {
-    const Candidate low = Candidate::Quotient(x.low, divisor.low);
-    const Candidate high = Candidate::Quotient(x.high, divisor.high);
-    if (AreNearest(low, high)) return {Redirect(low, 0), Redirect(high, 0)};
-    const auto slowly = [&](double dividend, double by) {
-      const double nearest = dividend / by;
-      return RedirectSlowly(nearest, ::fma(-nearest, by, dividend));
+  // The root of `x`, or else x / divisor.
+  RXHASH_HOST_DEVICE Pair RootOrQuotient(bool root, const Pair& x, const Pair& divisor) const {
+    const Candidate low = Candidate::For(root, ::fabs(x.low), divisor.low);
+    const Candidate high = Candidate::For(root, ::fabs(x.high), divisor.high);
+    if (AreNearest(low, high)) return {Redirect(low), Redirect(high)};
+    const auto slowly = [&](double operand, double by) {
+      const double nearest = root ? ::sqrt(operand) : operand / by;
+      return RedirectSlowly(nearest, ::fma(-nearest, root ? nearest : by, operand));
     };
     return {slowly(::fabs(x.low), divisor.low), slowly(::fabs(x.high), divisor.high)};
-  }
-
-  RXHASH_HOST_DEVICE Pair Root(const Pair& x) const {
-    const Candidate low = Candidate::Root(::fabs(x.low));
-    const Candidate high = Candidate::Root(::fabs(x.high));
-    if (AreNearest(low, high)) return {Redirect(low, mirror()), Redirect(high, mirror())};
-    const auto slowly = [&](double square) {
-      const double nearest = ::sqrt(square);
-      return RedirectSlowly(nearest, ::fma(-nearest, nearest, square));
-    };
-    return {slowly(::fabs(x.low)), slowly(::fabs(x.high))};
   }
 
  private:
@@ -204,13 +202,13 @@ class Multiplier {
     return Choose(mode_ == kNearest, x * y, Fused<kDown>(x, y, 0));
   }
 
-  // From the nearest double to the lane's rounding, with `sign` applied. Any small part of the error does that.
-  RXHASH_HOST_DEVICE double Redirect(const Candidate& nearest, uint32_t sign) const {
-    const double part = FlipBits(mode_ == kNearest ? 0 : 0x1p-1022, sign);
-    return Fused<kDown>(nearest.remainder, part, FlipBits(nearest.value, sign));
+  // From the nearest double to the lane's rounding. Any small part of the error does that.
+  RXHASH_HOST_DEVICE double Redirect(const Candidate& nearest) const {
+    const double part = FlipBits(mode_ == kNearest ? 0 : 0x1p-1022, mirror());
+    return Fused<kDown>(nearest.remainder, part, FlipBits(nearest.value, mirror()));
   }
 
-  // The same for a positive value, which may be infinite. An overflow leaves a negative remainder, and an infinite
+  // The same for a value that may be infinite. An overflow leaves a negative remainder, and an infinite
   // operand leaves a NaN, which moves nothing.
   RXHASH_HOST_DEVICE double RedirectSlowly(double nearest, double remainder) const {
     const int64_t step = mode_ == kUp && remainder > 0 ? 1 : mode_ % 2 != 0 && remainder < 0 ? -1 : 0;

@@ -116,8 +116,9 @@ class ProductUnit : public FloatUnit<Multiplier::kMirrored> {
     ForEachBit<kMultiplicationStarts>(
         [&](auto start) { held_ = multiplier.Multiply(held_, Operand<start>(warp, image, round)); });
     SwapIfAsked(round);
-    if ((round & kDivides) != 0) held_ = multiplier.Divide(held_, ToGroupE(word, e_mask));
-    if ((round & kTakesRoot) != 0) held_ = multiplier.Root(held_);
+    if ((round & (kDivides | kTakesRoot)) != 0) {
+      held_ = multiplier.RootOrQuotient((round & kTakesRoot) != 0, held_, ToGroupE(word, e_mask));
+    }
     SetRoundingIfAsked(round, v2, word);
   }
 };

@@ -20,8 +20,8 @@ struct ArithmeticCase {
     const uint32_t e_sign = mode == Multiplier::kMirrored ? kSignBit : 0;
     const Multiplier multiplier(mode);
     product = FlipBits(multiplier.Multiply(FlipBits(e, e_sign), operand), e_sign);
-    quotient = FlipBits(multiplier.Divide(FlipBits(e, e_sign), operand), e_sign);
-    root = FlipBits(multiplier.Root(FlipBits(e, e_sign)), e_sign);
+    quotient = FlipBits(multiplier.RootOrQuotient(false, FlipBits(e, e_sign), operand), e_sign);
+    root = FlipBits(multiplier.RootOrQuotient(true, FlipBits(e, e_sign), operand), e_sign);
   }
 };
 

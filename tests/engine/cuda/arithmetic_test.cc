@@ -106,14 +106,14 @@ TEST(Arithmetic, RoundsAsIeeeSays) {
 }
 
 TEST(Arithmetic, ProvesOnlyTheNearestDouble) {
-  const Candidate third = Candidate::Quotient(1, 3);
+  const Candidate third = Candidate::For(false, 1, 3);
   EXPECT_TRUE(third.IsNearest());
   for (const double toward : {0.0, 1.0}) {
     const double neighbour = std::nextafter(third.value, toward);
     EXPECT_FALSE((Candidate{neighbour, std::fma(-neighbour, 3, 1), third.slope}.IsNearest()));
   }
-  EXPECT_FALSE(Candidate::Quotient(0x1p1000, 0x1p-100).IsNearest());
-  EXPECT_FALSE(Candidate::Root(HUGE_VAL).IsNearest());
+  EXPECT_FALSE(Candidate::For(false, 0x1p1000, 0x1p-100).IsNearest());
+  EXPECT_FALSE(Candidate::For(true, HUGE_VAL, 1).IsNearest());
 }
 
 TEST(GpuArithmetic, RoundsAsIeeeSays) {

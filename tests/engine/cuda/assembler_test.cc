@@ -14,9 +14,20 @@ class SimulatedThread {
  public:
   explicit SimulatedThread(const Gap& gap) : gap_(gap) {}
 
-  void Run(const MachineInstruction& in) {
-    if (static_cast<uint16_t>(in.low) != 0x7918) Compute(in);
-    cycle_ += in.high >> 41 & 15;
+  // Returns where it ends.
+  size_t Run(const std::vector<MachineInstruction>& code) {
+    size_t at = 0;
+    while (at < code.size()) {
+      const MachineInstruction& in = code[at++];
+      if (static_cast<uint16_t>(in.low) == 0x7947) {
+        at +=
+            (gap_.jump_form == sass::JumpForm::kTuring ? in.low >> 34 : in.low >> 34 << 8 | (in.low >> 16 & 0xff)) / 4;
+      } else if (static_cast<uint16_t>(in.low) != 0x7918) {
+        Compute(in);
+      }
+      cycle_ += in.high >> 41 & 15;
+    }
+    return at;
   }
 
   uint64_t Read(size_t place) {
@@ -81,7 +92,7 @@ class SimulatedThread {
 
 // Its inputs and outputs lie anywhere among `register_count` registers, so that moving them makes cycles.
 Gap RandomGap(std::mt19937_64& random, size_t register_count) {
-  Gap gap{.writable = std::vector<uint8_t>(register_count)};
+  Gap gap{.writable = std::vector<uint8_t>(register_count), .jump_form = static_cast<sass::JumpForm>(random() % 2)};
   std::iota(gap.writable.begin(), gap.writable.end(), 10);
   std::ranges::shuffle(gap.writable, random);
   std::copy_n(gap.writable.begin(), gap.inputs.size(), gap.inputs.begin());
@@ -100,7 +111,7 @@ TEST(Assembler, ComputesWhatTheInterpreterDoesAndWaitsForEveryResult) {
     std::ranges::generate(expected, std::ref(random));
     SimulatedThread thread(gap);
     for (size_t i = 0; i < kGapInputCount; ++i) thread.values[gap.inputs[i]] = expected[i / 2] >> i % 2 * 32;
-    for (const MachineInstruction& instruction : code) thread.Run(instruction);
+    ASSERT_EQ(thread.Run(code), kGapSize);
     RunSuperscalar(program, expected);
     for (size_t i = 0; i < expected.size(); ++i) {
       ASSERT_EQ(thread.Read(gap.outputs[2 * i + 1]) << 32 | thread.Read(gap.outputs[2 * i]), expected[i]);
@@ -121,10 +132,10 @@ TEST(Assembler, RefusesWhatDoesNotFit) {
 TEST(Assembler, FillsABlankKernelOnlyIfItsGapsHoldNothingElse) {
   std::vector<MachineInstruction> code;
   for (uint32_t program = 0; program < randomx::kCacheAccesses; ++program) {
+    code.push_back({uint64_t{kGapSize} * sizeof code[0] << 32 | 0x0947, 0});
     for (uint64_t i = 0; i < kGapSize; ++i) {
       code.push_back({uint64_t{FillerMark(program, i)} << 32 | i % 26 * 0x1010000 | 0x7824, 0});
     }
-    code.push_back({program, 0});
   }
   const auto read = [&] {
     const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
@@ -132,9 +143,9 @@ TEST(Assembler, FillsABlankKernelOnlyIfItsGapsHoldNothingElse) {
   };
   const std::vector<uint8_t> filled = read().value().Fill(randomx::GenerateSuperscalarPrograms({}, 170)).value();
   for (size_t i = 0; i < code.size(); ++i) {
-    ASSERT_EQ(LoadBytes<uint64_t>(&filled.at(i * sizeof code[0])) == code[i].low, i % (kGapSize + 1) == kGapSize) << i;
+    ASSERT_EQ(LoadBytes<uint64_t>(&filled.at(i * sizeof code[0])) == code[i].low, i % (kGapSize + 1) == 0) << i;
   }
-  std::swap(code[kGapSize - 1], code[kGapSize]);
+  code[kGapSize / 2] = {0x7918, 0};
   EXPECT_FALSE(read().ok());
 }
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "engine/cpu/backend.h"
+#include "engine/cuda/cache_kernel.h"
 #include "engine/cuda/cluster.h"
 #include "engine/cuda/vm_check.h"
 #include "engine/randomx/interpreter.h"
@@ -287,6 +288,56 @@ TEST_F(Gpu, BuildsSeveralDatasetsAtOnce) {
   threads.reserve(count);
   for (const auto& cache : std::span(caches).first(count)) {
     threads.emplace_back([&] { ExpectItemsRight(*gpus[0]->LoadKey(cache, Mode::kFast, {}).value(), *cache); });
+  }
+}
+
+// Short enough for compute-sanitizer's racecheck. Opening the card runs the kernels that compute items.
+TEST_F(Gpu, RunsEveryKernelBriefly) {
+  const auto cluster = Cluster::Open({.gpus = {0}, .scratchpad_count = 16}).value();
+  Device& device = cluster->device(0);
+  device.card.multiprocessor_count = 1;  // Several teams to a warp.
+  const auto key = cluster->LoadKey(0, *CacheOf("a"), Mode::kLight, {}).value();
+  StageTotals totals;
+  const auto worker = GpuWorker::Open(device, 16, totals).value();
+  static std::array tiny = {Rx("rx/0"), Rx("rx/2")};
+  for (randomx::Algorithm& algorithm : tiny) {
+    randomx::VmParams& params = algorithm.vm;
+    params.iteration_count = 4;
+    params.program_count = 1;
+    params.l3_size = params.l2_size = 2 * params.l1_size;
+    ExpectRight(HashAll(*worker, algorithm, {key.get()}, 16), algorithm, {"a"});
+    const std::array programs = {test::RandomProgram(1).bytes};
+    std::array<WorkResult, 1> on_chip;
+    ASSERT_EQ(worker->RunPrograms(params, programs, true, on_chip), absl::OkStatus());
+    EXPECT_EQ(on_chip[0].hash, ExpectedProgramHash(params, programs[0]));
+  }
+
+  constexpr uint32_t kBlockCount = 64;
+  const crypto::Argon2Params argon2 = Argon2ParamsFor(Rx("rx/0").cache, AsBytes("a"));
+  PinnedBuffer<crypto::Argon2Block> blocks;
+  ASSERT_EQ(blocks.Allocate(kBlockCount), absl::OkStatus());
+  std::ranges::copy(FirstArgon2Blocks(argon2, randomx::kCacheBlockCount, 0), blocks.data());
+  const CacheStep step{{blocks.data()}, 1, argon2.lanes, 0, 2, kBlockCount};
+  ASSERT_EQ(RunAndWait([&](cudaStream_t stream) { return FillCachesKernel(step).Launch(stream); }), absl::OkStatus());
+  const crypto::Argon2Segment segment({argon2.lanes, randomx::kCacheBlockCount}, 0, 0, 0);
+  for (uint32_t i = 2; i < kBlockCount; ++i) {
+    const crypto::Argon2Block& previous = blocks.data()[i - 1];
+    crypto::Argon2Block expected{};
+    PortableArgon2Compress(previous, blocks.data()[segment.Reference(i, previous.words[0])], expected, false);
+    ASSERT_EQ(blocks.data()[i].words, expected.words) << i;
+  }
+}
+
+// More hashes than fill the card once, so that the batch runs in parts, and some parts have only stored items.
+TEST_F(Gpu, RunsALargeLightBatchInParts) {
+  const auto cluster = Cluster::Open({.gpus = {0}, .scratchpad_count = 500}).value();
+  cluster->device(0).card.multiprocessor_count = 2;
+  StageTotals totals;
+  const auto worker = GpuWorker::Open(cluster->device(0), 500, totals).value();
+  const auto first = cluster->LoadKey(0, *CacheOf("a"), Mode::kLight, {}).value();
+  const auto second = cluster->LoadKey(0, *CacheOf("b"), Mode::kFast, {}).value();
+  for (const char* name : {"rx/0", "rx/2"}) {
+    ExpectRight(HashAll(*worker, Brief(name), {first.get(), second.get()}, 499), Brief(name), {"a", "b"});
   }
 }
 

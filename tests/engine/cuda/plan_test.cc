@@ -139,6 +139,19 @@ TEST(Tuning, SmallBatchesRunOnChipWhereAllTheirScratchpadsFit) {
   }
 }
 
+TEST(Tuning, SeveralPartsOfALightBatchFitAMultiprocessor) {
+  for (const Card& card : {Card{75, 30, 64 << 10}, Card{86, 82, 99 << 10}, Card{90, 132, 227 << 10}}) {
+    for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
+      const ExecuteShape full = FullShape(card, TuningFor(card), algorithm.vm);
+      const ExecuteShape part = PartShape(card, full, algorithm.vm);
+      const uint32_t blocks = full.warp_count / part.warp_count;
+      EXPECT_GE(blocks, 2);
+      EXPECT_LE(blocks * SharedBytes(algorithm.vm, part) + (blocks - 1) * 1024, card.shared_bytes);
+      EXPECT_GE(part.share_bytes, vm::MaxImageSize(algorithm.vm.program_size));
+    }
+  }
+}
+
 TEST(Tuning, LaunchesAreShortOnCardsOfAnySpeed) {
   EXPECT_LE(TurnsInLaunch(2049, 0, 0), 16);
   EXPECT_EQ(TurnsInLaunch(2049, 1.0, 0), 1);
