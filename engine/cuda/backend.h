@@ -14,11 +14,11 @@ struct Placement {
   uint32_t peer = 0;         // On the server's other GPUs.
   uint32_t host = 0;         // In pinned host memory.
   uint32_t computed = 0;     // Nowhere: computed from the cache when needed.
-  bool partitioned = false;  // Instead of the four: an equal share on each of the server's GPUs.
+  bool partitioned = false;  // Instead of the four: an equal part on each of the server's GPUs.
   friend bool operator==(const Placement&, const Placement&) = default;
 };
 
-// Reads "partitioned", or shares such as "local=75,host=25". "auto" gives no placement.
+// Reads "partitioned", or percentages such as "local=75,host=25". "auto" gives no placement.
 absl::StatusOr<std::optional<Placement>> ParsePlacement(std::string_view text);
 std::string ToString(const Placement& placement);
 

@@ -1,4 +1,4 @@
-// One logical GPU: a card, or a share of one.
+// One logical GPU: a card, or a part of one.
 #pragma once
 
 #include "engine/cuda/item_compiler.h"

@@ -48,9 +48,9 @@ __device__ void Seat(const Job& job, uint32_t hash, uint32_t image, uint32_t ima
   }
 }
 
-// Nearly every group fits the warp's share of shared memory at once. The others run in several sittings.
+// Nearly every group fits the warp's region of shared memory at once. The others run in several sittings.
 template <bool kOnChip>
-__device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint32_t turn_count, uint32_t share,
+__device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint32_t turn_count, uint32_t region,
                          DeviceWarp& warp) {
   const Job& job = arguments.job;
   const uint32_t team = threadIdx.x % 32 / vm::kTeamSize;
@@ -63,10 +63,10 @@ __device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint
   const uint32_t end = min(begin + turn_count, vm::TurnCount(job.params));
   while (__any_sync(DeviceWarp::kAllLanes, waiting && begin < end)) {
     const uint32_t images_end = ImagesEnd(waiting ? size : 0);
-    const bool seated = waiting && images_end <= arguments.shape.share_bytes;
-    warp.lane = {.index = threadIdx.x % vm::kTeamSize, .image = share};
+    const bool seated = waiting && images_end <= arguments.shape.region_bytes;
+    warp.lane = {.index = threadIdx.x % vm::kTeamSize, .image = region};
     warp.Each([&](vm::Lane& lane) {
-      if (seated) Seat(job, hash, share + images_end - size, image_size, lane);
+      if (seated) Seat(job, hash, region + images_end - size, image_size, lane);
       DeviceWarp::AwaitCopies();
     });
     vm::Machine<kOnChip, DeviceWarp>(job.params, warp).Run(begin, end);
@@ -81,7 +81,7 @@ __device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint
 // A group's last visit may have run on another multiprocessor, and on rare occasions is still running. It is never
 // waiting for a warp, since visits are handed out in order.
 template <bool kOnChip>
-__device__ void Visit(const ExecuteArguments& arguments, uint32_t group, uint32_t round, uint32_t share,
+__device__ void Visit(const ExecuteArguments& arguments, uint32_t group, uint32_t round, uint32_t region,
                       DeviceWarp& warp) {
   volatile uint32_t& visits = arguments.job.group_visits[group];
   if (round != 0) {
@@ -92,7 +92,7 @@ __device__ void Visit(const ExecuteArguments& arguments, uint32_t group, uint32_
     const uint64_t count = arguments.round_count;
     return arguments.turn_count * (count - r) * (count - r + 1) / (count * (count + 1));
   };
-  RunGroup<kOnChip>(arguments, group, turns_from(round) - turns_from(round + 1), share, warp);
+  RunGroup<kOnChip>(arguments, group, turns_from(round) - turns_from(round + 1), region, warp);
   if (arguments.round_count == 1) return;
   __threadfence();
   __syncwarp();
@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(32 * kMaxWarps, 1) Execute(const __grid_consta
 
   const uint32_t base = FromFirstLane(__cvta_generic_to_shared(shared));
   const uint32_t warp_index = FromFirstLane(threadIdx.x / 32);
-  const uint32_t share = base + TableBytes(job.params) + warp_index * arguments.shape.share_bytes;
+  const uint32_t region = base + TableBytes(job.params) + warp_index * arguments.shape.region_bytes;
   const uint32_t group_count = arguments.shape.GroupCount(job.count);
   DeviceWarp warp(base, aes_tables);
   const uint32_t visit_count = group_count * arguments.round_count;
@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(32 * kMaxWarps, 1) Execute(const __grid_consta
       visit = atomicInc(&job.counters->next_visit, visit_count + gridDim.x * blockDim.x / 32 - 1);
     visit = FromFirstLane(visit);
     if (visit >= visit_count) return;
-    Visit<kOnChip>(arguments, visit % group_count, visit / group_count, share, warp);
+    Visit<kOnChip>(arguments, visit % group_count, visit / group_count, region, warp);
   }
 }
 

@@ -6,7 +6,7 @@
 
 namespace rxhash::cuda {
 
-// For the same number of hashes in flight, light mode runs at about this share of fast mode's rate.
+// For the same number of hashes in flight, light mode runs at about this fraction of fast mode's rate.
 inline constexpr double kLightModeSpeed = 0.6;
 
 // How the server's GPUs can read each other's memory: the worst over all pairs.

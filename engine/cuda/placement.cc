@@ -11,8 +11,8 @@
 namespace rxhash::cuda {
 namespace {
 
-using Share = std::pair<absl::string_view, uint32_t Placement::*>;
-constexpr std::array<Share, 4> kShares = {{{"local", &Placement::local},
+using Place = std::pair<absl::string_view, uint32_t Placement::*>;
+constexpr std::array<Place, 4> kPlaces = {{{"local", &Placement::local},
                                            {"peer", &Placement::peer},
                                            {"host", &Placement::host},
                                            {"computed", &Placement::computed}}};
@@ -30,26 +30,27 @@ absl::StatusOr<std::optional<Placement>> ParsePlacement(std::string_view text) {
   uint32_t total = 0;
   for (const absl::string_view part : absl::StrSplit(whole, ',')) {
     const std::pair<absl::string_view, absl::string_view> fields = absl::StrSplit(part, absl::MaxSplits('=', 1));
-    const auto* share = std::ranges::find(kShares, absl::StripAsciiWhitespace(fields.first), &Share::first);
-    if (share == kShares.end()) {
-      return error("expected auto, partitioned, or shares of local, peer, host and computed such as local=75,host=25");
+    const auto* place = std::ranges::find(kPlaces, absl::StripAsciiWhitespace(fields.first), &Place::first);
+    if (place == kPlaces.end()) {
+      return error(
+          "expected auto, partitioned, or percentages for local, peer, host and computed such as local=75,host=25");
     }
     uint32_t percent = 0;
     if (!absl::SimpleAtoi(absl::StripSuffix(fields.second, "%"), &percent) || percent > 100) {
-      return error(share->first, " needs a whole percentage from 0 to 100");
+      return error(place->first, " needs a whole percentage from 0 to 100");
     }
-    placement.*share->second += percent;
+    placement.*place->second += percent;
     total += percent;
   }
-  if (total != 100) return error("the shares add up to ", total, " and not to 100");
+  if (total != 100) return error("the percentages add up to ", total, " and not to 100");
   return placement;
 }
 
 std::string ToString(const Placement& placement) {
   if (placement.partitioned) return "partitioned";
   std::string text;
-  for (const auto& [name, share] : kShares) {
-    if (placement.*share != 0) absl::StrAppend(&text, text.empty() ? "" : ",", name, "=", placement.*share);
+  for (const auto& [name, place] : kPlaces) {
+    if (placement.*place != 0) absl::StrAppend(&text, text.empty() ? "" : ",", name, "=", placement.*place);
   }
   return text;
 }

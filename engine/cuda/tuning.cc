@@ -29,7 +29,7 @@ constexpr std::array<Tuning, 3> kTunings = {{
      .hashes_per_second_per_multiprocessor = 20},
 }};
 
-// Images differ in size by about 4%, and a group's are alike since they are sorted by length. A share has at least the
+// Images differ in size by about 4%, and a group's are alike since they are sorted by length. A region has at least the
 // first margin over the mean group. With the second, even the longest group nearly always fits.
 constexpr double kLeastMargin = 1.065;
 constexpr double kAmpleMargin = 1.1;
@@ -70,13 +70,13 @@ ExecuteShape FullShape(const Card& card, const Tuning& tuning, const randomx::Vm
   ExecuteShape shape{.block_count = card.multiprocessor_count,
                      .warp_count = std::min(tuning.warp_count, kMaxWarps),
                      .group_size = vm::kTeamsPerWarp,
-                     .share_bytes = (std::max(usual, vm::MaxImageSize(params.program_size)) + 15) / 16 * 16};
+                     .region_bytes = (std::max(usual, vm::MaxImageSize(params.program_size)) + 15) / 16 * 16};
   while (shape.warp_count > 1 && SharedBytes(params, shape) > card.shared_bytes) --shape.warp_count;
   // What is left over lets a guest in, and then widens the margin.
   const uint32_t left = card.shared_bytes - SharedBytes(params, shape);
   const uint32_t spare = (left >= kGuestBytes ? left - kGuestBytes : left) / shape.warp_count;
-  shape.share_bytes += std::min(spare, shape.share_bytes / 16) / 16 * 16;
-  shape.tight = shape.share_bytes < mean * kAmpleMargin;
+  shape.region_bytes += std::min(spare, shape.region_bytes / 16) / 16 * 16;
+  shape.tight = shape.region_bytes < mean * kAmpleMargin;
   return shape;
 }
 
@@ -96,8 +96,8 @@ ExecuteShape PartShape(const Card& card, const ExecuteShape& full, const randomx
   // Each block has tables of its own, for which the margin gives way.
   const uint32_t blocks = full.warp_count / shape.warp_count;
   const uint32_t room = (card.shared_bytes + kBlockOverheadBytes) / blocks - kBlockOverheadBytes;
-  while (SharedBytes(params, shape) > room && shape.share_bytes > vm::MaxImageSize(params.program_size)) {
-    shape.share_bytes -= 16;
+  while (SharedBytes(params, shape) > room && shape.region_bytes > vm::MaxImageSize(params.program_size)) {
+    shape.region_bytes -= 16;
   }
   return shape;
 }
@@ -107,8 +107,8 @@ std::optional<ExecuteShape> OnChipShape(const Card& card, const ExecuteShape& fu
   ExecuteShape shape = ShapeFor(full, hash_count, false);
   shape.on_chip = true;
   shape.tight = false;
-  const uint32_t usual = shape.group_size * (vm::kSpreadSize + full.share_bytes / full.group_size);
-  shape.share_bytes = (std::max(usual, vm::kSpreadSize + vm::MaxImageSize(params.program_size)) + 15) / 16 * 16;
+  const uint32_t usual = shape.group_size * (vm::kSpreadSize + full.region_bytes / full.group_size);
+  shape.region_bytes = (std::max(usual, vm::kSpreadSize + vm::MaxImageSize(params.program_size)) + 15) / 16 * 16;
   if (shape.resident_hashes() < hash_count || SharedBytes(params, shape) > card.shared_bytes) return std::nullopt;
   return shape;
 }

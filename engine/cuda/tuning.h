@@ -31,10 +31,10 @@ Tuning TuningFor(const Card& card, uint32_t warp_count = 0);
 struct ExecuteShape {
   uint32_t block_count;
   uint32_t warp_count;
-  uint32_t group_size;   // The hashes that a warp takes at a time.
-  uint32_t share_bytes;  // A warp's shared memory for their images.
+  uint32_t group_size;    // The hashes that a warp takes at a time.
+  uint32_t region_bytes;  // A warp's shared memory for their images.
   bool tight;    // Whether the groups with the longest programs, an eighth of all, must leave a seat empty to fit.
-  bool on_chip;  // Whether a share also holds the spread part of each scratchpad.
+  bool on_chip;  // Whether a region also holds the spread part of each scratchpad.
 
   constexpr uint32_t hashes_in_eight_groups() const { return 8 * group_size - (tight ? 1 : 0); }
   constexpr uint32_t resident_hashes() const { return block_count * warp_count * hashes_in_eight_groups() / 8; }
@@ -65,14 +65,14 @@ std::optional<ExecuteShape> OnChipShape(const Card& card, const ExecuteShape& fu
 // been timed, `seconds_per_turn` is zero. A `fixed_slice` other than zero is the most instead.
 uint32_t TurnsInLaunch(uint32_t turns_left, double seconds_per_turn, uint32_t fixed_slice);
 
-// A block's shared memory is the signal table, AES tables for v2, the warps' shares, and room for the last row's
+// A block's shared memory is the signal table, AES tables for v2, the warps' regions, and room for the last row's
 // lanes to read past its end.
 inline constexpr uint32_t kSignalTableBytes = (sizeof(vm::SignalTable) + 15) / 16 * 16;
 RXHASH_HOST_DEVICE uint32_t TableBytes(const randomx::VmParams& params) {
   return kSignalTableBytes + (params.v2 ? sizeof(crypto::AesTables) : 0);
 }
 inline uint32_t SharedBytes(const randomx::VmParams& params, const ExecuteShape& shape) {
-  return TableBytes(params) + shape.warp_count * shape.share_bytes + vm::kTeamSize * vm::kCellSize;
+  return TableBytes(params) + shape.warp_count * shape.region_bytes + vm::kTeamSize * vm::kCellSize;
 }
 
 }  // namespace rxhash::cuda

@@ -48,7 +48,7 @@ struct Scratchpad {
     if (IsSpread(offset)) warp.StoreGlobal(At<Quarter>(offset + 8), {value.high, 0});
   }
 
-  // These two move one lane's share of the spread part of a scratchpad of `size` bytes.
+  // These two move one lane's quarter of the spread part of a scratchpad of `size` bytes.
   template <typename Warp>
   RXHASH_HOST_DEVICE void BringOnChip(Warp& warp, uint32_t lane, uint32_t size) const {
     for (uint32_t offset = 8 * lane; offset < size && IsSpread(offset); offset += 8 * kTeamSize) {

@@ -229,7 +229,7 @@ TEST_F(Gpu, BuildsTheHostsCachesForEveryAlgorithm) {
   const std::array keys = {AsBytes(""), AsBytes(long_key)};
   std::vector<std::jthread> threads;
   for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
-    if (gpus[0]->info().key_memory_bytes < 4 * kGiB) threads.clear();
+    if (gpus[0]->info().key_memory_bytes < 8 * kGiB) threads.clear();
     threads.emplace_back([&] {
       const auto built = gpus[0]->BuildKeys(algorithm.cache, keys, {}).value();
       for (size_t i = 0; i < keys.size(); ++i) {

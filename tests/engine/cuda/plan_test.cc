@@ -112,7 +112,7 @@ TEST(Tuning, ShapesFitTheCardAndHoldAnyImage) {
     for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
       const ExecuteShape full = FullShape(card, TuningFor(card), algorithm.vm);
       EXPECT_LE(SharedBytes(algorithm.vm, full), card.shared_bytes);
-      EXPECT_GE(full.share_bytes, vm::MaxImageSize(algorithm.vm.program_size));
+      EXPECT_GE(full.region_bytes, vm::MaxImageSize(algorithm.vm.program_size));
       for (const uint32_t count : {1U, 31U, 1024U, 4100U, 40000U}) {
         const ExecuteShape shape = ShapeFor(full, count, false);
         EXPECT_GE(shape.resident_hashes(), std::min(count, full.resident_hashes()));
@@ -132,8 +132,8 @@ TEST(Tuning, SmallBatchesRunOnChipWhereAllTheirScratchpadsFit) {
         if (!shape) continue;
         EXPECT_LE(SharedBytes(params, *shape), card.shared_bytes);
         EXPECT_GE(shape->resident_hashes(), count);
-        EXPECT_GE(shape->share_bytes, shape->group_size * vm::kSpreadSize);
-        EXPECT_GE(shape->share_bytes, vm::kSpreadSize + vm::MaxImageSize(params.program_size));
+        EXPECT_GE(shape->region_bytes, shape->group_size * vm::kSpreadSize);
+        EXPECT_GE(shape->region_bytes, vm::kSpreadSize + vm::MaxImageSize(params.program_size));
       }
     }
   }
@@ -147,7 +147,7 @@ TEST(Tuning, SeveralPartsOfALightBatchFitAMultiprocessor) {
       const uint32_t blocks = full.warp_count / part.warp_count;
       EXPECT_GE(blocks, 2);
       EXPECT_LE(blocks * SharedBytes(algorithm.vm, part) + (blocks - 1) * 1024, card.shared_bytes);
-      EXPECT_GE(part.share_bytes, vm::MaxImageSize(algorithm.vm.program_size));
+      EXPECT_GE(part.region_bytes, vm::MaxImageSize(algorithm.vm.program_size));
     }
   }
 }
