@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "absl/strings/str_cat.h"
+#include "engine/cpu/pages.h"
 #include "server/http/routes.h"
 #include "server/text.h"
 
@@ -21,6 +22,14 @@ void LogDevice(const scheduler::DeviceSnapshot& device) {
        {"best_mode", keys::Name(device.best_mode)},
        {"reason", device.best_mode_reason},
        {"placement", info.in(device.best_mode).placement}});
+}
+
+// Under a limit on address space, the threads' stacks may have left no room for any key, and then every request would
+// fail.
+absl::Status CheckRoomForAKey(const scheduler::Options& options, const keys::MemoryUse& host) {
+  const bool reuses_room = host.cache_bytes > 0 && host.cache_bytes + randomx::kCacheSize > host.budget_bytes;
+  if (reuses_room || !options.warm_keys.empty()) return absl::OkStatus();
+  return cpu::AllocatePages(randomx::kCacheSize, {.huge = false}, "a first key").status();
 }
 
 void WarnOfExposure(const Options& options) {
@@ -132,6 +141,7 @@ absl::StatusOr<bool> Server::ReloadTls() {
 absl::Status Server::WaitUntilReady() {
   absl::Status status = engine_->WaitUntilReady();
   if (status.ok()) status = watchdog_->AwaitFirstAnswer();
+  if (status.ok()) status = CheckRoomForAKey(context_.options.engine, engine_->GetSnapshot().host_memory);
   watchdog_->PublishHealth();
   return status.ok() ? context_.Readiness() : status;
 }

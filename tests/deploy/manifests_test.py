@@ -43,6 +43,25 @@ class HelmTest(unittest.TestCase):
             errors = run("helm", "template", "pool", CHART, "--set", f"allowInsecure=true,{value}", status=1)
             self.assertIn(re.split("[.=]", value)[-2], errors)
 
+    def test_refuses_values_that_cannot_work(self) -> None:
+        causes = {
+            "hostMemory=100MiB": "at least 256MiB",
+            "resources.limits.memroy=2Gi": "memroy",
+            "serviceMonitor.interval=soon": "interval",
+            "extraArgs={--http-listen=0.0.0.0:39093}": "http.enabled",
+            "extraEnv[0].name=RXHASH_HTTP_LISTEN": "http.enabled",
+        }
+        for value, cause in causes.items():
+            self.assertIn(
+                cause, run("helm", "template", "pool", CHART, "--set", f"allowInsecure=true,{value}", status=1)
+            )
+
+    def test_a_lower_memory_limit_lowers_the_request(self) -> None:
+        pod = self.render("allowInsecure=true,resources.limits.memory=2Gi")["Deployment/pool-rxhash"]["spec"][
+            "template"
+        ]
+        self.assertEqual(pod["spec"]["containers"][0]["resources"]["requests"]["memory"], "2Gi")
+
     def test_the_budget_follows_the_memory_limit(self) -> None:
         def budget(values: str, status: int = 0) -> str:
             text = run("helm", "template", "pool", CHART, "--set", f"allowInsecure=true,{values}", status=status)

@@ -155,7 +155,7 @@ TEST_F(BadDay, WithLittleAddressSpaceItServesOrExitsWithTheCause) {
   const auto serves = [&](const std::string& limits) {
     const absl::Status status = Start(limits);
     if (status.ok()) {
-      EXPECT_THAT(Hash(), ::testing::AnyOf(kTrueHash, "ERROR_REASON_OUT_OF_MEMORY")) << limits;
+      EXPECT_EQ(Hash(), kTrueHash) << limits;
       EXPECT_EQ(process_->Stop(), 0) << limits;
     } else {
       EXPECT_THAT(status.ToString(), AllOf(HasSubstr("status 1:"), ContainsRegex("cannot serve[^\n]*(thread|memory)")));

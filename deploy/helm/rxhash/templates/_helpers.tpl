@@ -46,6 +46,9 @@ ports:
 {{- $size := $limit | default ($resources.requests | default dict).memory }}
 {{- $pod := include "rxhash.mebibytes" ($size | default 0) | int }}
 {{- if .Values.hostMemory }}
+{{- if lt (include "rxhash.mebibytes" .Values.hostMemory | int) 256 }}
+{{- fail (printf "hostMemory (%v) must be at least 256MiB, which one key takes" .Values.hostMemory) }}
+{{- end }}
 {{- if and $limit (ge (include "rxhash.mebibytes" .Values.hostMemory | int) $pod) }}
 {{- fail (printf "hostMemory (%v) must be below the memory limit (%v); leave it empty to follow the limit" .Values.hostMemory $limit) }}
 {{- end }}

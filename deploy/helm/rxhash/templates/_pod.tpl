@@ -12,7 +12,16 @@
 {{- if and .Values.tls.requireClientCertificate (not $tls) }}
 {{- fail "tls.requireClientCertificate needs tls.existingSecret" }}
 {{- end }}
+{{- if and (gt (int .Values.replicaCount) 1) (regexMatch "--http-listen|RXHASH_HTTP_LISTEN" (toJson (list .Values.extraArgs .Values.extraEnv))) }}
+{{- fail "the HTTP API keeps its seed in one process: set http.enabled=true in place of --http-listen" }}
+{{- end }}
 {{- $resources := deepCopy (.Values.resources | default dict) }}
+{{- /* Kubernetes refuses a request above its limit, which lowering only the limit would leave. */}}
+{{- $limit := ($resources.limits | default dict).memory }}
+{{- $request := ($resources.requests | default dict).memory }}
+{{- if and $limit $request (gt (include "rxhash.mebibytes" $request | int) (include "rxhash.mebibytes" $limit | int)) }}
+{{- $_ := set $resources.requests "memory" $limit }}
+{{- end }}
 {{- if $gpu }}
 {{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resourceName .Values.gpu.count)) }}
 {{- end -}}
