@@ -10,6 +10,10 @@ constexpr size_t kBytesPerJob = 1024;
 constexpr size_t kBytesPerGroup = 768;
 constexpr size_t kBytesPerItem = sizeof(Item) + sizeof(ItemResult) + 2 * sizeof(uint32_t);
 
+// So many clients may each have a request of more hashes than the queue's limit. Its limit in bytes bounds their
+// memory.
+constexpr size_t kMostLargeRequests = 8;
+
 bool StartsGroup(std::span<const Item> items, size_t i) {
   return i == 0 || items[i].algorithm != items[i - 1].algorithm || AsText(items[i].key) != AsText(items[i - 1].key);
 }
@@ -74,7 +78,7 @@ size_t Job::BytesOf(std::span<const Item> items) {
 }
 
 Jobs::Admission::Admission(QueueLimits limits)
-    : hashes(limits.hash_count),
+    : hashes(limits.hash_count, kMostLargeRequests),
       bytes(limits.bytes),
       use{.max_hash_count = limits.hash_count, .max_bytes = limits.bytes} {}
 
@@ -91,9 +95,11 @@ absl::Status Jobs::Admit(const Ticket& ticket) {
   if (!fits && ticket.terms != Terms::kRangeOwed) {
     return Error(
         Reason::kQueueFull,
-        absl::StrFormat("the queue has no room for %d more hashes of this client: it holds %d of %d, in %d of "
-                        "%d KiB",
-                        ticket.hash_count, hashes.total(), hashes.limit(), bytes.total() >> 10, bytes.limit() >> 10));
+        absl::StrFormat("the queue is full, and this request of %d hashes and %d KiB is refused. The client's part is "
+                        "%d hashes and %d KiB, and it has %d hashes and %d KiB queued",
+                        ticket.hash_count, ticket.bytes >> 10, hashes.PartOf(ticket.client),
+                        bytes.PartOf(ticket.client) >> 10, hashes.HeldBy(ticket.client),
+                        bytes.HeldBy(ticket.client) >> 10));
   }
   hashes.Take(ticket.client, CountedHashes(ticket));
   bytes.Take(ticket.client, ticket.bytes);

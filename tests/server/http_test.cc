@@ -162,10 +162,10 @@ TEST_F(Http, AFullQueueRefusesAndAnAbandonedBatchIsDropped) {
   ServeSeeded({"--bulk-queue-hashes=256"});
   cpu_.run_gate.Close();
   {
-    // The second is over the limit, but is its client's part.
-    const HttpConnection leaver(address()), second(address());
-    for (const HttpConnection* client : {&leaver, &second}) client->SendPost("/batch", kHexBatch, Repeated(256, "61 "));
-    ASSERT_TRUE(AwaitQueued(512));
+    // Each connection is a client, and eight may each have a request that is larger than their part.
+    std::list<HttpConnection> leavers;
+    for (int i = 0; i < 8; ++i) leavers.emplace_back(address()).SendPost("/batch", kHexBatch, Repeated(256, "61 "));
+    ASSERT_TRUE(AwaitQueued(int64_t{8} * 256));
     const HttpAnswer refusal = Post("/batch", kHexBatch, Repeated(256, "61 "));
     EXPECT_EQ(refusal.status, 503);
     EXPECT_THAT(refusal.head, HasSubstr("Retry-After"));

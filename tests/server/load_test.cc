@@ -1,5 +1,6 @@
 // Streams, overload, cancellation, faults, health and draining.
 #include <future>
+#include <list>
 #include <thread>
 
 #include "server/text.h"
@@ -145,6 +146,24 @@ TEST_F(Load, StreamsAreLimitedInNumber) {
   Stream second(*stub_);
   second.calls->WritesDone();
   EXPECT_EQ(second.Rest(), "OK");
+}
+
+TEST_F(Load, IdleStreamsOfOneClientLeaveAnotherItsPart) {
+  Serve({"--max-streams=4"});
+  std::list<Stream> idle;
+  for (size_t count = 1; count <= 4; ++count) {
+    idle.emplace_back(*stub_).Send(0, ManyProofs(1));
+    ASSERT_TRUE(Eventually([&] { return cpu_.hash_count == count; }));
+  }
+  Stub other(Connect(server_->grpc_endpoint().ToString()));
+  Stream stream(other);
+  stream.Send(1, ManyProofs(1));
+  EXPECT_EQ(idle.back().Rest(), "0 UNAVAILABLE QUEUE_FULL");
+  EXPECT_EQ(Stream(*stub_).Rest(), "UNAVAILABLE QUEUE_FULL");
+  stream.calls->WritesDone();
+  EXPECT_EQ(stream.Rest(), "1 OK");
+  idle.front().calls->WritesDone();
+  EXPECT_EQ(idle.front().Rest(), "0 OK");
 }
 
 TEST_F(Load, AFullQueueRefusesWhileTheDevicesAreStillBusy) {

@@ -91,6 +91,14 @@ TEST_F(FairnessTest, ASmallBatchRunsBesideTheLargestRequest) {
   EXPECT_FALSE(large->end);
 }
 
+TEST_F(FairnessTest, ARequestOverItsPartRunsInPiecesBesideSeveralOthers) {
+  options.bulk.hash_count = 256;
+  Start({&cpu});
+  for (const char* client : {"a", "b", "c"}) Submit(Many("key", 2000), {.client = client});
+  RunFor(1s);
+  EXPECT_LT(Slowest(1, Many("key", 100)), 2.5);
+}
+
 TEST_F(FairnessTest, SharesRunBesideALargeRequestThatIsMarkedInteractive) {
   Start({&cpu});
   Await(Prepare({.id = Id("pinned"), .pin = true}));
