@@ -276,6 +276,7 @@ TEST_F(LostDevice, AStalledOneMayReturnAndDoesNotEndTheServer) {
   EXPECT_TRUE(Eventually([&] { return Probe("/readyz") == 503; }));
   EXPECT_EQ(Probe("/healthz"), 200);
   gpu_.run_gate.Open();
+  stalled.wait();
   EXPECT_TRUE(Eventually([&] { return Health(channel_, "") == "SERVING"; }));
   EXPECT_EQ(Verdict(), "");
 }
