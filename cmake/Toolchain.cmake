@@ -28,6 +28,10 @@ if(RXHASH_CUDA AND CMAKE_CUDA_COMPILER)
   # Machine code for Turing to Hopper; the driver compiles the PTX for later cards.
   set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "GPU architectures")
   enable_language(CUDA)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2)
+    # Debian 12's CMake fails unless this library exists, and CUDA 13 no longer has it.
+    add_library(CUDA::nvToolsExt INTERFACE IMPORTED)
+  endif()
   find_package(CUDAToolkit REQUIRED)
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_STANDARD_REQUIRED ON)
