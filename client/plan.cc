@@ -10,8 +10,9 @@
 namespace rxhash::client {
 namespace {
 
-// One batch runs, one waits, and one is on its way back to the client and out again.
-constexpr int64_t kBatchesOutstanding = 3;
+// One batch runs, and one is on its way back to the client and out again. Two wait, since building a batch's keys on a
+// busy GPU takes longer than running a batch.
+constexpr int64_t kBatchesOutstanding = 4;
 constexpr double kSecondsOutstanding = 1.0;
 constexpr int64_t kCallsPerDeviceBatch = 16;
 constexpr int64_t kMinCallsPerServer = 8;

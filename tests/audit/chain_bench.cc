@@ -117,7 +117,8 @@ void Compare() {
       const ReferenceKey key(blocks[i].key);
       const WorkItem item{.input = blocks[i].hashing_blob};
       WorkResult result;
-      const absl::Status status = ReferenceMachine(key, Mode::kLight).Run({.items = {&item, 1}}, {&result, 1});
+      const absl::Status status =
+          ReferenceMachine(key, Mode::kLight).Run({randomx::FindAlgorithm("rx/0"), {&item, 1}}, {&result, 1});
       if (!status.ok() || monero::FormatId(result.hash) != samples.at(blocks[i].header.height)) ++mismatch_count;
     }
   });

@@ -138,6 +138,12 @@ class CommandsTest(unittest.TestCase):
         )
         self.assertEqual(left.stdout, b"")
 
+    def test_a_generated_chain_is_valid_and_has_librandomxs_hashes(self) -> None:
+        folder = f"--data_dir={scratch_folder(self)}"
+        run(BIN / "chain_bench", "make", folder, "--blocks=5")
+        printed = rxhash(self.server, "verify-chain", folder.replace("_", "-", 1), "--print-blocks").stdout
+        self.assertIn("mismatches 0", run(BIN / "chain_bench", "compare", folder, "--samples=1", stdin=printed))
+
     def test_bench_measures_in_each_way(self) -> None:
         (latency,) = rxhash(self.server, "bench", "--latency=2", "--repeat=2", "--json").objects
         self.assertEqual((latency["batch_size"], latency["runs"], latency["ran_on"]), (2, 2, "cpu:light"))
