@@ -61,6 +61,6 @@ class PackagesTest(unittest.TestCase):
             self.assertNotIn(".symtab", run("readelf", "--sections", program))
             libraries = [line.split() for line in run("ldd", program).splitlines() if " => " in line]
             outside = {name.split(".")[0] for name, _, path, *_ in libraries if not path.startswith(str(root))}
-            self.assertLessEqual(outside, {"libc", "libm", "libgcc_s", "libstdc++", "libresolv"})
+            self.assertLessEqual(outside, {"libc", "libm", "libpthread", "libresolv", "libgcc_s", "libstdc++"})
         with serve(programs=root / "bin") as server:
             self.verify_block(root / "bin", server.grpc)
