@@ -59,5 +59,7 @@ if(RXHASH_WERROR)
 endif()
 if(RXHASH_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${RXHASH_SANITIZE};-fno-sanitize-recover=all;-g1;-O1>")
+  # The check of virtual calls opens a pipe, and so reports false errors in the tests that leave the server no descriptor.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=vptr>)
   add_link_options(-fsanitize=${RXHASH_SANITIZE})
 endif()

@@ -37,17 +37,20 @@ SAME = {
     "trailing delimiters": "key,input,difficulty\nab01,c0de,1234567,\n,ff,7,,\n",
     "a trailing delimiter in the header": COMMAS.replace("difficulty", "difficulty,"),
     "an empty optional column": "key,input,difficulty,claimed_hash\nab01,c0de,1234567,\n,ff,7,-\n",
-    "names that begin like comments": "#,miner,key,input,difficulty\n#1,a,ab01,c0de,1234567\n# a, b, c, d, e\n#2,b,,ff,7\n",
+    "names that begin like comments": "#,miner,key,input,difficulty\n#1,a,ab01,c0de,1234567\n"
+    "# a, b, c, d, e\n#2,b,,ff,7\n",
     "a row that is commented out": COMMAS + "#ab,cd,1\n",
     "a title in brackets": "[May]\n" + COMMAS,
     "a note of several lines at the end": 'key,input,difficulty,note\nab01,c0de,1234567,"a\nb, c"\n,ff,7,\n',
-    "common words in other meanings": "key,input,difficulty,result,target,blob,nonce\nab01,c0de,1234567,accepted,x,y,z\n,ff,7,1,,,\n",
+    "common words in other meanings": "key,input,difficulty,result,target,blob,nonce\n"
+    "ab01,c0de,1234567,accepted,x,y,z\n,ff,7,1,,,\n",
     "difficulty_top64 of zero": "key,input,difficulty,difficulty_top64\nab01,c0de,1234567,0\n,ff,7,\n",
-    "JSON Lines": '{"key":"ab01","input":"c0de","difficulty":1234567}\r\n\r\n{"blob":"ff","seed_hash":"","difficulty":"7"}',
+    "JSON Lines": '{"key":"ab01","input":"c0de","difficulty":1234567}\r\n\r\n'
+    '{"blob":"ff","seed_hash":"","difficulty":"7"}',
     "a JSON array": "\ufeff"
     + json.dumps([{"key": k.hex(), "input": i.hex(), "difficulty": d} for k, i, d in MEANING], indent=0),
-    "JSON replies": '{"result":{"blob":"c0de","block_header":{"difficulty":1,"wide_difficulty":"0x12d687"},"key":"ab01",'
-    '"txs":[{"key":"}\\""}]}}{"params":{"job":{"key":"","blob":"ff","difficulty":7,"pow_hash":null}}}',
+    "JSON replies": '{"result":{"blob":"c0de","block_header":{"difficulty":1,"wide_difficulty":"0x12d687"},'
+    '"key":"ab01","txs":[{"key":"}\\""}]}}{"params":{"job":{"key":"","blob":"ff","difficulty":7,"pow_hash":null}}}',
     "guarded text": 'key,input,difficulty\n="ab01",\'c0de,1 234 567\n,ff,7.0\n',
 }
 
@@ -178,7 +181,8 @@ class TablesTest(unittest.TestCase):
         self.assertIn("never closed", self.table("verify", f"[{good},", status=2).stderr)
 
     def test_targets_and_split_difficulties_become_the_right_difficulty(self) -> None:
-        text = "algo,key,blob,target\nrx/0,ab,cd,b88d0600\nRandomX,ab,cd,caab297fad010000\nrx/yada,ab,cd,000001ad7f29abca\n"
+        text = "algo,key,blob,target\nrx/0,ab,cd,b88d0600\nRandomX,ab,cd,caab297fad010000\n"
+        text += "rx/yada,ab,cd,000001ad7f29abca\n"
         self.table("verify", text + f"RandomWOW,ab,cd,00{'ff' * 31}\n,ab,cd,\n", "--target=ffffff7f", "--window=1")
         items = [item for request in self.server.requests for item in request.items]
         self.assertEqual([item.difficulty for item in items], ["10000", "10000000", "10000000", "", "2"])

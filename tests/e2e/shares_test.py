@@ -46,7 +46,7 @@ class SharesTest(unittest.TestCase):
 
     def test_a_false_claim_is_caught_under_each_name(self) -> None:
         for name in ("claimed_hash", "result", "pow_hash"):
-            claims: dict[str, object] = {"claimed_hash": BLOCK_HASH} | {name: "00" * 32}
+            claims = {"claimed_hash": BLOCK_HASH} | {name: "00" * 32}
             self.assertEqual(self.verify(1, input=BLOCK_BLOB, difficulty=1, **claims).firsts, ["hash_mismatch"])
         self.verify(1, input=BLOCK_BLOB, difficulty=1, result="accepted", Result="00" * 32)
         self.assertIn("is not a hash", self.verify(input=BLOCK_BLOB, difficulty=1, result="accepted").stderr)
