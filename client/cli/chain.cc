@@ -1,9 +1,12 @@
 // rxhash verify-chain: runs an audit and prints what it finds.
+#include "client/cli/chain.h"
+
 #include "client/audit/audit.h"
 #include "client/cli/cells.h"
 #include "client/cli/commands.h"
 #include "client/cli/each_server.h"
 #include "client/cli/interruption.h"
+#include "client/cli/option_types.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
 
@@ -126,6 +129,46 @@ absl::StatusOr<audit::Options> AuditOptionsOf(const Common& common, const ChainO
 }
 
 }  // namespace
+
+CLI::Option* AddNodeFlags(CLI::App& command, audit::NodeOptions& node) {
+  auto* url = command.add_option("--node", node.url, "Ask a running monerod, at its RPC address")->type_name("URL");
+  command.add_option("--node-login", node.login, "Its --rpc-login")
+      ->envname("RXHASH_NODE_LOGIN")
+      ->type_name("USER:PASSWORD");
+  command.add_option("--node-ca", node.ca_file, "Certificates to trust for https")->check(CLI::ExistingFile);
+  return url;
+}
+
+void AddScheduleFlags(CLI::App& command, monero::SeedSchedule& schedule) {
+  AddWhole(command, "--epoch-blocks", schedule.epoch_blocks, 1, kLargestCount,
+           "For a private chain: how many blocks share a key [2048]");
+  AddWhole(command, "--epoch-lag", schedule.lag, 0, kLargestCount, "And how many pass before a new key applies [64]");
+}
+
+void AddChainCommand(CLI::App& app, ChainOptions& chain) {
+  CLI::App& command =
+      AddCommand(app, "verify-chain", "Audit a Monero chain: its links, difficulties and proofs of work",
+                 "Example: rxhash verify-chain --data-dir ~/.bitmonero --network mainnet --state audit.json");
+  auto* folder =
+      command.add_option("--data-dir", chain.data_folder, "Read monerod's database: what its --data-dir was")
+          ->type_name("DIR");
+  auto* file =
+      command.add_option("--export", chain.export_file, "Read a blockchain.raw")->type_name("FILE")->excludes(folder);
+  AddNodeFlags(command, chain.node)->excludes(folder, file);
+  AddWhole(command, "--node-connections", chain.node.connection_count, 1, 64, "Connections to the node [2]");
+  command.add_option("--network", chain.network, "Fail on any other chain [recognised from the blocks]")
+      ->check(CLI::IsMember({"mainnet", "testnet", "stagenet", "regtest"}));
+  AddText(command, "--fixed-difficulty", chain.fixed_difficulty, "N", "Hold a regtest chain to this difficulty");
+  AddText(command, "--expect-id", chain.expected_id, "HEX", "Fail unless the last block has this id");
+  AddText(command, "--state", chain.state_file, "FILE", "Keep the progress in this file, and resume from it");
+  AddWhole(command, "--from", chain.from, 0, kLargestCount,
+           "The first height; what lies below is trusted [from genesis]");
+  AddWhole(command, "--to", chain.to, 0, kLargestCount, "The last height [the tip]");
+  command.add_flag("--follow", chain.follow, "Go on checking new blocks")->excludes(file);
+  AddSeconds(command, "--poll", chain.poll_seconds, "How often to look for them [5]");
+  AddScheduleFlags(command, chain.schedule);
+  command.add_flag("--print-blocks", chain.print_blocks, "Print a line for each good block");
+}
 
 Outcome RunVerifyChain(const absl::StatusOr<client::Client>& client, const Common& common,
                        const ChainOptions& options) {

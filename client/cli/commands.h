@@ -74,24 +74,6 @@ struct FollowOptions {
 // Runs until a signal stops it.
 Outcome RunFollow(const client::Client& client, const Common& common, const FollowOptions& options);
 
-struct ChainOptions {
-  std::string data_folder;
-  std::string export_file;
-  audit::NodeOptions node;
-  std::string network;  // Empty leaves it to the blocks.
-  std::optional<std::string> fixed_difficulty;
-  monero::SeedSchedule schedule;
-  std::optional<uint64_t> from;
-  std::optional<uint64_t> to;
-  std::optional<std::string> expected_id;
-  std::optional<std::string> state_file;
-  bool follow = false;
-  double poll_seconds = 5;
-  bool print_blocks = false;
-};
-// A client that could not be made is reported as any other failure of the audit is.
-Outcome RunVerifyChain(const absl::StatusOr<client::Client>& client, const Common& common, const ChainOptions& options);
-
 struct BenchOptions {
   // Each absent one has a default that depends on the kind of run.
   std::optional<double> seconds;

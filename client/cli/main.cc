@@ -3,11 +3,12 @@
 #include <csignal>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/cells.h"
+#include "client/cli/chain.h"
 #include "client/cli/commands.h"
 #include "client/cli/connect.h"
+#include "client/cli/option_types.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
 #include "client/cli/proof.h"
@@ -18,7 +19,6 @@ namespace rxhash::cli {
 namespace {
 
 constexpr int64_t kNonceCount = int64_t{1} << 32;
-constexpr int64_t kLargestCount = int64_t{1} << 40;
 
 struct CommandLine {
   ServerFlags server;
@@ -36,44 +36,6 @@ struct CommandLine {
   bool following = false;
 };
 
-// CLI11 would read "010" as octal and wrap "-1".
-CLI::Validator Whole(int64_t least, int64_t most) {
-  return {[=](std::string& text) {
-            const std::optional<uint64_t> value = ReadWholeNumber(text);
-            if (!value || std::cmp_less(*value, least) || std::cmp_greater(*value, most)) {
-              return "\"" + text + "\" is not a whole number from " + std::to_string(least) + " to " +
-                     std::to_string(most);
-            }
-            text = std::to_string(*value);
-            return std::string();
-          },
-          ""};
-}
-
-template <typename T>
-CLI::Option* AddWhole(CLI::App& app, const std::string& name, T& value, int64_t least, int64_t most,
-                      const std::string& help) {
-  return app.add_option(name, value, help)->transform(Whole(least, most))->type_name("N");
-}
-
-template <typename T>
-CLI::Option* AddSeconds(CLI::App& app, const std::string& name, T& value, const std::string& help) {
-  const auto check = [](const std::string& text) {
-    double seconds = 0;
-    const bool sound = absl::SimpleAtod(text, &seconds) && seconds >= 0 && seconds <= 1e9;
-    return sound ? std::string() : "\"" + text + "\" is not a number of seconds";
-  };
-  return app.add_option(name, value, help)->check(check)->type_name("SECONDS");
-}
-
-// Keeps an empty argument, which CLI11 would take for an absent one: the empty key is a key.
-CLI::Option* AddText(CLI::App& app, const std::string& name, std::optional<std::string>& value, const char* type,
-                     const std::string& help) {
-  return app.add_option_function<std::string>(
-                name, [&value](const std::string& text) { value = text; }, help)
-      ->type_name(type);
-}
-
 // --NAME takes hex, and --NAME-text the same bytes as text. Gives the two options.
 std::array<CLI::Option*, 2> AddBytes(CLI::App& app, const std::string& name, std::optional<std::string>& hex,
                                      const std::string& help) {
@@ -82,10 +44,6 @@ std::array<CLI::Option*, 2> AddBytes(CLI::App& app, const std::string& name, std
   return {as_hex, app.add_option_function<std::string>(as_hex->get_name() + "-text", set, "The same as plain text")
                       ->type_name("TEXT")
                       ->excludes(as_hex)};
-}
-
-CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help, const std::string& notes) {
-  return *app.add_subcommand(name, help)->footer(notes + "\n\n" + app.get_footer());
 }
 
 void AddCommonFlags(CLI::App& app, CommandLine& line) {
@@ -180,47 +138,6 @@ void AddNoncesCommand(CLI::App& app, NonceOptions& nonces) {
       ->excludes("--difficulty");
   AddWhole(command, "--limit", nonces.limit, 1, kNonceCount, "Stop after printing this many");
   command.add_flag("--commitment", nonces.commitment, "Also print each commitment, which binds a hash to its input");
-}
-
-// Gives the option --node.
-CLI::Option* AddNodeFlags(CLI::App& command, audit::NodeOptions& node) {
-  auto* url = command.add_option("--node", node.url, "Ask a running monerod, at its RPC address")->type_name("URL");
-  command.add_option("--node-login", node.login, "Its --rpc-login")
-      ->envname("RXHASH_NODE_LOGIN")
-      ->type_name("USER:PASSWORD");
-  command.add_option("--node-ca", node.ca_file, "Certificates to trust for https")->check(CLI::ExistingFile);
-  return url;
-}
-
-void AddScheduleFlags(CLI::App& command, monero::SeedSchedule& schedule) {
-  AddWhole(command, "--epoch-blocks", schedule.epoch_blocks, 1, kLargestCount,
-           "For a private chain: how many blocks share a key [2048]");
-  AddWhole(command, "--epoch-lag", schedule.lag, 0, kLargestCount, "And how many pass before a new key applies [64]");
-}
-
-void AddChainCommand(CLI::App& app, ChainOptions& chain) {
-  CLI::App& command =
-      AddCommand(app, "verify-chain", "Audit a Monero chain: its links, difficulties and proofs of work",
-                 "Example: rxhash verify-chain --data-dir ~/.bitmonero --network mainnet --state audit.json");
-  auto* folder =
-      command.add_option("--data-dir", chain.data_folder, "Read monerod's database: what its --data-dir was")
-          ->type_name("DIR");
-  auto* file =
-      command.add_option("--export", chain.export_file, "Read a blockchain.raw")->type_name("FILE")->excludes(folder);
-  AddNodeFlags(command, chain.node)->excludes(folder, file);
-  AddWhole(command, "--node-connections", chain.node.connection_count, 1, 64, "Connections to the node [2]");
-  command.add_option("--network", chain.network, "Fail on any other chain [recognised from the blocks]")
-      ->check(CLI::IsMember({"mainnet", "testnet", "stagenet", "regtest"}));
-  AddText(command, "--fixed-difficulty", chain.fixed_difficulty, "N", "Hold a regtest chain to this difficulty");
-  AddText(command, "--expect-id", chain.expected_id, "HEX", "Fail unless the last block has this id");
-  AddText(command, "--state", chain.state_file, "FILE", "Keep the progress in this file, and resume from it");
-  AddWhole(command, "--from", chain.from, 0, kLargestCount,
-           "The first height; what lies below is trusted [from genesis]");
-  AddWhole(command, "--to", chain.to, 0, kLargestCount, "The last height [the tip]");
-  command.add_flag("--follow", chain.follow, "Go on checking new blocks")->excludes(file);
-  AddSeconds(command, "--poll", chain.poll_seconds, "How often to look for them [5]");
-  AddScheduleFlags(command, chain.schedule);
-  command.add_flag("--print-blocks", chain.print_blocks, "Print a line for each good block");
 }
 
 void AddFollowCommand(CLI::App& keys, CommandLine& line) {

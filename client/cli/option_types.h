@@ -1,0 +1,59 @@
+// The kinds of option that the commands share, and how each is added to the command line.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "client/cli/cells.h"
+
+namespace rxhash::cli {
+
+inline constexpr int64_t kLargestCount = int64_t{1} << 40;
+
+// CLI11 would read "010" as octal and wrap "-1".
+inline CLI::Validator Whole(int64_t least, int64_t most) {
+  return {[=](std::string& text) {
+            const std::optional<uint64_t> value = ReadWholeNumber(text);
+            if (!value || std::cmp_less(*value, least) || std::cmp_greater(*value, most)) {
+              return "\"" + text + "\" is not a whole number from " + std::to_string(least) + " to " +
+                     std::to_string(most);
+            }
+            text = std::to_string(*value);
+            return std::string();
+          },
+          ""};
+}
+
+template <typename T>
+CLI::Option* AddWhole(CLI::App& app, const std::string& name, T& value, int64_t least, int64_t most,
+                      const std::string& help) {
+  return app.add_option(name, value, help)->transform(Whole(least, most))->type_name("N");
+}
+
+template <typename T>
+CLI::Option* AddSeconds(CLI::App& app, const std::string& name, T& value, const std::string& help) {
+  const auto check = [](const std::string& text) {
+    double seconds = 0;
+    const bool sound = absl::SimpleAtod(text, &seconds) && seconds >= 0 && seconds <= 1e9;
+    return sound ? std::string() : "\"" + text + "\" is not a number of seconds";
+  };
+  return app.add_option(name, value, help)->check(check)->type_name("SECONDS");
+}
+
+// Keeps an empty argument, which CLI11 would take for an absent one: the empty key is a key.
+inline CLI::Option* AddText(CLI::App& app, const std::string& name, std::optional<std::string>& value, const char* type,
+                            const std::string& help) {
+  return app.add_option_function<std::string>(
+                name, [&value](const std::string& text) { value = text; }, help)
+      ->type_name(type);
+}
+
+inline CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help, const std::string& notes) {
+  return *app.add_subcommand(name, help)->footer(notes + "\n\n" + app.get_footer());
+}
+
+}  // namespace rxhash::cli
