@@ -48,7 +48,8 @@ install(DIRECTORY client/include/rxhash proto/rxhash ${PROJECT_BINARY_DIR}/proto
 set_target_properties(rxhash_crypto_shared PROPERTIES EXPORT_NAME crypto)
 target_include_directories(rxhash_crypto_shared INTERFACE $<INSTALL_INTERFACE:include/rxhash/crypto>)
 rxhash_export(crypto rxhash_crypto_shared)
-set(headers crypto/aes.h crypto/aes_round.h crypto/bytes.h crypto/device.h crypto/wide_arrays.h crypto/wide_uint.h)
+set(headers crypto/aes.h crypto/aes_round.h crypto/bytes.h crypto/device.h crypto/wide_arrays.h crypto/wide_uint.h
+            system/status.h)
 if(RXHASH_HAS_CUDA)
   list(APPEND headers cuda/runtime.h cuda/crypto/gpu_aes.h cuda/crypto/wide_batch.cuh cuda/crypto/wide_batch.h)
 endif()

@@ -120,7 +120,7 @@ Devices::Devices(const keys::KeyTable& table, const Options& options) {
 Route Devices::RouteFor(std::optional<Mode> mode, std::optional<DeviceKind> kind) const {
   Route route = {.mode = mode};
   for (const Device& device : *this) {
-    if (device.takes_requests && kind.value_or(device.info.kind) == device.info.kind) route.devices |= device.bit();
+    if (kind ? *kind == device.info.kind : device.takes_requests) route.devices |= device.bit();
   }
   return route;
 }
@@ -131,12 +131,14 @@ absl::Status Devices::CheckRoute(const Route& route) const {
     if (device.Takes(route)) return absl::OkStatus();
     if (route.Allows(device.index) && (culprit == nullptr || culprit->fault.ok())) culprit = &device;
   }
-  if (culprit == nullptr) {
-    return Error(Reason::kNoSuchDevice, host().takes_requests ? "there is no GPU" : "the CPU is set to take no work");
-  }
+  if (culprit == nullptr) return Error(Reason::kNoSuchDevice, "there is no GPU");
   const std::string& name = culprit->info.name;
   if (!culprit->fault.ok()) {
-    return Error(Reason::kDeviceFault, absl::StrCat(name, " was taken out: ", culprit->fault.message()));
+    // A device that had no memory for its workers or its self-test has no fault of its own.
+    const bool lacked_memory =
+        absl::IsResourceExhausted(culprit->fault) || ReasonOf(culprit->fault) == Reason::kOutOfMemory;
+    return Error(lacked_memory ? Reason::kOutOfMemory : Reason::kDeviceFault,
+                 absl::StrCat(name, " was taken out: ", culprit->fault.message()));
   }
   return Error(Reason::kModeUnavailable, absl::StrCat(name, " has no fast mode: ", culprit->WhyNoFastMode()));
 }

@@ -69,7 +69,7 @@ struct DeviceSnapshot {
   DeviceState state = DeviceState::kChecking;
   absl::Status fault;             // The cause of kFailed.
   bool lost = false;              // Is kFailed, and will not return.
-  bool checks_only = false;       // Runs rechecks and audits, and no requests.
+  bool checks_only = false;       // Takes only checks, and the jobs that name it.
   Mode best_mode = Mode::kLight;  // The fastest that the options and the budget allow,
   std::string best_mode_reason;   // and why.
   uint64_t hash_count = 0;

@@ -52,7 +52,7 @@ struct Options {
   QueueLimits bulk = {.bytes = size_t{256} << 20};
   size_t max_nonce_range_count = 256;
 
-  bool cpu_checks_only = false;  // Requests run on GPUs alone.
+  bool cpu_checks_only = false;  // The CPU takes only checks, and the jobs that name it.
   int bulk_niceness = 5;  // Added to the nice value of the threads that hash in bulk or build the CPU's datasets.
 
   // What the CPU recomputes of a GPU's work. Rechecks come before the answer, audits after it.

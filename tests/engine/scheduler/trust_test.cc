@@ -98,7 +98,7 @@ TEST_F(TrustTest, TheCpuRechecksRejectionsAndBlocks) {
   EXPECT_EQ(CountOn(results, "gpu0"), 5);
   EXPECT_EQ(events["recheck gpu0 agreed"], 3);
   EXPECT_EQ(cpu.hash_count, 3);
-  EXPECT_EQ(ReasonOf(Submit(Many("key", 1), {.device = DeviceKind::kCpu})->refusal), Reason::kNoSuchDevice);
+  EXPECT_EQ(HashOne("key", {.device = DeviceKind::kCpu}).execution.device->kind, DeviceKind::kCpu);
 }
 
 TEST_F(TrustTest, RechecksCanBeTurnedOff) {
