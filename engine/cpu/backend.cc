@@ -7,6 +7,7 @@
 #include "engine/cpu/key.h"
 #include "engine/cpu/self_check.h"
 #include "engine/cpu/workers.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cpu {
 namespace {
@@ -69,8 +70,7 @@ class CpuBackend : public Backend {
     if (absl::Status status = computer->Check(); !status.ok()) return status;
     if (mode == Mode::kLight) return std::make_unique<CpuKey>(*std::move(computer));
 
-    absl::StatusOr<Mapping> dataset =
-        AllocatePages(randomx::kDatasetSize, {.huge = options_.huge_pages, .shared = true}, "a dataset");
+    absl::StatusOr<Mapping> dataset = AllocateDataset(tuning_, ChooseAes(options_.hardware_aes), options_.huge_pages);
     if (!dataset.ok()) return dataset.status();
     const std::span items(reinterpret_cast<randomx::Item*>(dataset->get()), randomx::kDatasetItemCount);
     if (absl::Status status = computer->FillDataset(items, info_.worker_count, control); !status.ok()) return status;
@@ -116,11 +116,16 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenCpu(const Options& options) {
 }
 
 absl::StatusOr<std::shared_ptr<const randomx::Cache>> BuildCache(const randomx::CacheParams& params, ByteSpan key) {
+  RXHASH_ASSIGN_OR_RETURN(Mapping pages, AllocateCache());
+  return BuildCacheIn(ShareAs<crypto::Argon2Block>(std::move(pages)), params, key);
+}
+
+absl::StatusOr<Mapping> AllocateCache() { return AllocatePages(randomx::kCacheSize, {.shared = true}, "a cache"); }
+
+std::shared_ptr<const randomx::Cache> BuildCacheIn(std::shared_ptr<crypto::Argon2Block[]> memory,
+                                                   const randomx::CacheParams& params, ByteSpan key) {
   static const crypto::Argon2Compress compress = BestArgon2Compress();
-  absl::StatusOr<Mapping> pages = AllocatePages(randomx::kCacheSize, {.shared = true}, "a cache");
-  if (!pages.ok()) return pages.status();
-  return std::make_shared<const randomx::Cache>(
-      randomx::BuildCache(params, key, ShareAs<crypto::Argon2Block>(*std::move(pages)), compress));
+  return std::make_shared<const randomx::Cache>(randomx::BuildCache(params, key, std::move(memory), compress));
 }
 
 }  // namespace rxhash::cpu

@@ -4,6 +4,7 @@
 #include "engine/backend.h"
 #include "engine/cpu/aes.h"
 #include "engine/cpu/code_path.h"
+#include "engine/cpu/pages.h"
 
 namespace rxhash::cpu {
 
@@ -29,5 +30,10 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenCpu(const Options& options);
 // Builds a key's cache on the calling thread, in huge pages and with vector instructions where there are any. Every
 // back end takes the result. Thread-safe. Fails with ResourceExhausted if memory runs out.
 absl::StatusOr<std::shared_ptr<const randomx::Cache>> BuildCache(const randomx::CacheParams& params, ByteSpan key);
+
+// The two steps of BuildCache, for a caller that uses a cache's memory again.
+absl::StatusOr<Mapping> AllocateCache();
+std::shared_ptr<const randomx::Cache> BuildCacheIn(std::shared_ptr<crypto::Argon2Block[]> memory,
+                                                   const randomx::CacheParams& params, ByteSpan key);
 
 }  // namespace rxhash::cpu

@@ -1,11 +1,13 @@
 #include "engine/cpu/self_check.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 
 #include "engine/cpu/key.h"
 #include "engine/cpu/workers.h"
 #include "engine/randomx/interpreter.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cpu {
 namespace {
@@ -45,17 +47,15 @@ absl::Status CheckBothVersions(const randomx::DatasetReader& read_item, const Cp
   return status;
 }
 
-// On a dataset that has only the few items that the interpreter asks for, and whose other pages cost nothing.
-absl::Status CheckFastMode(const randomx::DatasetReader& compute_item, Worker& worker) {
-  absl::StatusOr<Mapping> pages = AllocatePages(randomx::kDatasetSize, {.huge = false}, "a self-check");
-  // A host with no room for a dataset can still use light mode.
-  if (!pages.ok()) return absl::OkStatus();
-  auto* const items = reinterpret_cast<randomx::Item*>(pages->get());
+// On a dataset that has noise in the few items that the interpreter asks for, and whose other pages cost nothing.
+absl::Status CheckFastMode(Worker& worker) {
+  RXHASH_ASSIGN_OR_RETURN(Mapping pages, AllocatePages(randomx::kDatasetSize, {.huge = false}, "a dataset"));
+  auto* const items = reinterpret_cast<randomx::Item*>(pages.get());
   const auto read_item = [&](uint32_t index) {
-    items[index] = compute_item(index);
+    items[index] = std::bit_cast<randomx::Item>(crypto::Blake2b512(BytesOf(index)));
     return items[index];
   };
-  return CheckBothVersions(read_item, CpuKey(*std::move(pages)), worker);
+  return CheckBothVersions(read_item, CpuKey(std::move(pages)), worker);
 }
 
 }  // namespace
@@ -74,8 +74,17 @@ absl::Status CheckCodePath(CodePath path, const AesFunctions& aes) {
   absl::Status status = computer->Check();
   const auto compute_item = [&](uint32_t index) { return ComputeDatasetItem(**cache, index); };
   status.Update(CheckBothVersions(compute_item, CpuKey(*std::move(computer)), **worker));
-  status.Update(CheckFastMode(compute_item, **worker));
+  // A host with no room for a dataset can still use light mode.
+  if (const absl::Status fast = CheckFastMode(**worker); !absl::IsResourceExhausted(fast)) status.Update(fast);
   return status;
+}
+
+absl::StatusOr<Mapping> AllocateDataset(const Tuning& tuning, const AesFunctions& aes, bool huge_pages) {
+  if (!tuning.shapes.empty()) {
+    RXHASH_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, NewJitWorker(tuning, aes, /*huge_pages=*/false));
+    RXHASH_RETURN_IF_ERROR(CheckFastMode(*worker));
+  }
+  return AllocatePages(randomx::kDatasetSize, {.huge = huge_pages, .shared = true}, "a dataset");
 }
 
 absl::Status CheckVectorsPay(CodePath path) {

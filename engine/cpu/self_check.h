@@ -3,6 +3,8 @@
 
 #include "engine/cpu/aes.h"
 #include "engine/cpu/code_path.h"
+#include "engine/cpu/pages.h"
+#include "engine/cpu/tuning.h"
 
 namespace rxhash::cpu {
 
@@ -11,6 +13,10 @@ namespace rxhash::cpu {
 // processor lacks it, the host forbids generated code, or it computes wrongly, as under an emulator that misses a
 // change of code.
 absl::Status CheckCodePath(CodePath path, const AesFunctions& aes);
+
+// Zeroed memory for a dataset. It first checks fast hashes with `tuning`, for which CheckCodePath may have had no
+// room, so no dataset is ever read by unchecked code. Fails with ResourceExhausted if there is no room now either.
+absl::StatusOr<Mapping> AllocateDataset(const Tuning& tuning, const AesFunctions& aes, bool huge_pages);
 
 // Times a working vector path against scalar code, for a few milliseconds. AVX2 has no 64-bit multiplication, so it
 // pays on some processors and not on others. Fails with Unavailable unless it is clearly faster.
