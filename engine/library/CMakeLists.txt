@@ -1,7 +1,8 @@
 set(include $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 # The C interface. Tests link this archive, to give it fake devices.
-rxhash_library(rxhash_c SOURCES boundary.cc rxhash.cc session.cc work.cc LIBRARIES rxhash_service absl::cleanup)
+rxhash_library(rxhash_c SOURCES boundary.cc cache_room.cc rxhash.cc session.cc work.cc
+               LIBRARIES rxhash_service absl::cleanup)
 target_include_directories(rxhash_c PUBLIC ${include})
 target_compile_definitions(rxhash_c PRIVATE RXHASH_VERSION="${PROJECT_VERSION}")
 

@@ -8,6 +8,9 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "engine/keys/host_memory.h"
+#include "engine/library/cache_room.h"
+#include "engine/system/status.h"
 
 namespace rxhash::library {
 namespace {
@@ -47,24 +50,23 @@ absl::Status CheckUsable(const rxhash_engine* engine) {
 
 // Its copies share one lock.
 service::EventLog::Sink LogSink(const rxhash_options& given) {
-  return
-      [log = given.log, context = given.log_context, lowest = given.log_level, mutex = std::make_shared<std::mutex>()](
-          service::LogLevel level, std::string_view message, std::initializer_list<service::LogField> fields) {
-        const int32_t number = RXHASH_LOG_DEBUG + static_cast<int32_t>(level);
-        if (log == nullptr || number < lowest) return;
-        // A line that cannot be written is lost, and the engine's thread goes on.
-        Guard(nullptr, [&] {
-          std::string line(message);
-          for (const auto& [name, value] : fields) {
-            absl::StrAppend(&line, " ", std::string(name), "=\"", absl::CHexEscape(std::string(value)), "\"");
-          }
-          const std::lock_guard lock(*mutex);
-          is_logging = true;
-          const absl::Cleanup end = [] { is_logging = false; };
-          log(context, number, line.c_str());
-          return absl::OkStatus();
-        });
-      };
+  return [log = given.log, context = given.log_context, lowest = given.log_level, mutex = std::make_shared<Mutex>()](
+             service::LogLevel level, std::string_view message, std::initializer_list<service::LogField> fields) {
+    const int32_t number = RXHASH_LOG_DEBUG + static_cast<int32_t>(level);
+    if (log == nullptr || number < lowest) return;
+    // A line that cannot be written is lost, and the engine's thread goes on.
+    Guard(nullptr, [&] {
+      std::string line(message);
+      for (const auto& [name, value] : fields) {
+        absl::StrAppend(&line, " ", std::string(name), "=\"", absl::CHexEscape(std::string(value)), "\"");
+      }
+      const MutexLock lock(*mutex);
+      is_logging = true;
+      const absl::Cleanup end = [] { is_logging = false; };
+      log(context, number, line.c_str());
+      return absl::OkStatus();
+    });
+  };
 }
 
 absl::Status Named(const char* field, const absl::Status& status) {
@@ -155,6 +157,15 @@ absl::StatusOr<std::unique_ptr<rxhash_engine>> Start(const rxhash_options& given
 
 }  // namespace
 
+absl::StatusOr<service::Devices> OpenRealDevices(const service::EngineSettings& settings, absl::string_view choice) {
+  RXHASH_ASSIGN_OR_RETURN(service::Devices devices, service::OpenDevices(settings, choice));
+  if (AddressLimit() == SIZE_MAX) return devices;
+  size_t budget = keys::DefaultHostBudget();
+  if (settings.engine.host_memory_bytes != 0) budget = std::min(budget, settings.engine.host_memory_bytes);
+  RXHASH_ASSIGN_OR_RETURN(devices.build_cache, ReserveCacheRoom(budget));
+  return devices;
+}
+
 absl::Status Open(const rxhash_options* options, rxhash_engine** engine, const DeviceOpener& open_devices) {
   if (engine == nullptr) return absl::InvalidArgumentError("the place for the engine is NULL");
   *engine = nullptr;
@@ -173,8 +184,8 @@ absl::Status Close(rxhash_engine* engine) {
   RXHASH_TRY(CheckUsable(engine));
   engine->closing.request_stop();
   {
-    std::unique_lock lock(engine->mutex);
-    engine->idle.wait(lock, [engine] { return engine->call_count == 0; });
+    MutexLock lock(engine->mutex);
+    while (engine->call_count > 0) lock.Wait(engine->idle);
   }
   // Closing must work even where no further thread can start.
   std::unique_ptr<rxhash_engine> owned(engine);
@@ -188,14 +199,14 @@ absl::Status Close(rxhash_engine* engine) {
 }
 
 void Mailbox::Change(absl::FunctionRef<void()> change) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   change();
   changed_.notify_all();
 }
 
 void Mailbox::Await(absl::FunctionRef<bool()> done, Time time) {
-  std::unique_lock lock(mutex_);
-  while (!done() && Clock::Steady().Now() < time) Clock::Steady().WaitUntil(changed_, lock, time);
+  MutexLock lock(mutex_);
+  while (!done() && Clock::Steady().Now() < time) lock.Wait(changed_, time);
 }
 
 absl::Status Call::Run(rxhash_engine* engine, const rxhash_call* options, absl::FunctionRef<absl::Status(Call&)> work) {
@@ -212,12 +223,12 @@ absl::Status Call::Run(rxhash_engine* engine, const rxhash_call* options, absl::
 }
 
 Call::Call(rxhash_engine& engine) : engine_(engine) {
-  const std::lock_guard lock(engine_.mutex);
+  const MutexLock lock(engine_.mutex);
   ++engine_.call_count;
 }
 
 Call::~Call() {
-  const std::lock_guard lock(engine_.mutex);
+  const MutexLock lock(engine_.mutex);
   if (--engine_.call_count == 0) engine_.idle.notify_all();
 }
 

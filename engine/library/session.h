@@ -10,6 +10,7 @@
 #include "engine/service/devices.h"
 #include "engine/service/event_log.h"
 #include "engine/service/requests.h"
+#include "engine/system/mutex.h"
 
 struct rxhash_canceller {
   std::stop_source source;
@@ -24,9 +25,9 @@ struct rxhash_engine {
   std::unique_ptr<rxhash::scheduler::Engine> scheduler;
   rxhash::scheduler::Snapshot at_start;  // For the order of the devices and the limits of the queues.
 
-  std::mutex mutex;
+  rxhash::Mutex mutex;
   std::condition_variable idle;
-  size_t call_count = 0;
+  size_t call_count ABSL_GUARDED_BY(mutex) = 0;
   std::stop_source closing;
 };
 
@@ -36,8 +37,11 @@ namespace rxhash::library {
 using DeviceOpener =
     std::function<absl::StatusOr<service::Devices>(const service::EngineSettings&, absl::string_view choice)>;
 
+// As service::OpenDevices. Where the process's addresses are limited, it also keeps room for the keys' caches.
+absl::StatusOr<service::Devices> OpenRealDevices(const service::EngineSettings& settings, absl::string_view choice);
+
 absl::Status Open(const rxhash_options* options, rxhash_engine** engine,
-                  const DeviceOpener& open_devices = service::OpenDevices);
+                  const DeviceOpener& open_devices = OpenRealDevices);
 absl::Status Close(rxhash_engine* engine);
 
 // Where the engine's threads leave their answers for the thread that waits in a call. It is shared with them, since a
@@ -67,7 +71,7 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   void Await(absl::FunctionRef<bool()> done, Time time);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;  // Guards every slot that has a Filler.
   std::condition_variable changed_;
 };
 

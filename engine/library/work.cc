@@ -13,11 +13,6 @@ constexpr size_t kPieceItems = 1024;
 constexpr size_t kPieceBytes = 1 << 20;
 constexpr Duration kFullQueuePause = std::chrono::milliseconds(5);
 
-absl::StatusOr<std::string_view> GivenBytes(const char* what, const void* bytes, size_t size) {
-  if (bytes != nullptr || size == 0) return std::string_view(static_cast<const char*>(bytes), size);
-  return absl::InvalidArgumentError(absl::StrCat("the ", what, " is NULL, but its size is ", size));
-}
-
 // For an rxhash_item or an rxhash_key.
 template <typename Keyed>
 absl::StatusOr<scheduler::Item> KeyedItem(const Keyed& given, const service::ItemLimits& limits) {
@@ -31,10 +26,13 @@ absl::StatusOr<scheduler::Item> KeyedItem(const Keyed& given, const service::Ite
 }
 
 absl::Status SetInput(const rxhash_item& given, const service::ItemLimits& limits, scheduler::Item& item) {
-  const absl::StatusOr<std::string_view> input = GivenBytes("input", given.input, given.input_size);
-  RXHASH_TRY(input);
-  item.input = AsBytes(*input);
-  return service::CheckInput(*input, limits);
+  // Taking NULL for the empty input would give a forgotten input a hash.
+  if (given.input == nullptr) {
+    return absl::InvalidArgumentError("neither an input nor a block is given; the empty input is \"\", not NULL");
+  }
+  const std::string_view input(static_cast<const char*>(given.input), given.input_size);
+  item.input = AsBytes(input);
+  return service::CheckInput(input, limits);
 }
 
 absl::StatusOr<monero::Target> OptionalTarget(const rxhash_difficulty& given, const uint8_t* target,
@@ -68,9 +66,11 @@ struct Accepted {
 absl::Status SetBlock(const rxhash_item& given, const service::ItemLimits& limits, scheduler::Item& item,
                       Accepted& accepted) {
   if (given.input != nullptr) return absl::InvalidArgumentError("give an input or a block, not both");
-  const absl::StatusOr<std::string_view> blob = GivenBytes("block", given.block, given.block_size);
-  RXHASH_TRY(blob);
-  absl::StatusOr<monero::Block> block = service::ReadBlock(*blob, limits);
+  if (given.block == nullptr) {
+    return absl::InvalidArgumentError(absl::StrCat("the block is NULL, but its size is ", given.block_size));
+  }
+  absl::StatusOr<monero::Block> block =
+      service::ReadBlock({static_cast<const char*>(given.block), given.block_size}, limits);
   RXHASH_TRY(block);
   const bool named = given.algorithm != nullptr && *given.algorithm != '\0';
   const auto algorithm = service::AlgorithmOf(*block, named ? item.algorithm : nullptr);
@@ -185,12 +185,7 @@ class BatchRun {
     RXHASH_TRY(given);
     absl::StatusOr<scheduler::Item> item = KeyedItem(*given, limits);
     RXHASH_TRY(item);
-    if (asked_ == Asked::kVerdicts) {
-      RXHASH_TRY(SetTargets(*given, *item));
-      if (given->input == nullptr && !HasBlock(*given)) {
-        return absl::InvalidArgumentError("neither an input nor a block is given");
-      }
-    }
+    if (asked_ == Asked::kVerdicts) RXHASH_TRY(SetTargets(*given, *item));
     RXHASH_TRY(HasBlock(*given) ? SetBlock(*given, limits, *item, accepted) : SetInput(*given, limits, *item));
     accepted.algorithm = item->algorithm;
     accepted.input = item->input;

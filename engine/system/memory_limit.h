@@ -1,6 +1,7 @@
 // How much memory the operating system lets this process have.
 #pragma once
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,9 +23,20 @@ inline size_t LowestLimit(const std::filesystem::path& mount, const std::filesys
   }
 }
 
-// The machine's memory, or the lowest limit of the process's control groups if that is less. `root` stands for "/".
+// How much the process may map, touched or not: the lower of `ulimit -v` and `ulimit -d`. SIZE_MAX if neither is set.
+inline size_t AddressLimit() {
+  rlim_t lowest = RLIM_INFINITY;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) lowest = std::min(lowest, limit.rlim_cur);
+  }
+  return lowest;
+}
+
+// The least of the machine's memory, the limits of the process's control groups and AddressLimit. `root` stands for
+// "/".
 inline size_t HostMemoryLimit(const std::filesystem::path& root = "/") {
   size_t limit = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  limit = std::min(limit, AddressLimit());
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));

@@ -83,13 +83,13 @@ enum {
 // The defaults are rxhashd's.
 typedef struct rxhash_options {
   size_t size;
-  int32_t device;  // ANY: the CPU and any GPU. GPU: fail without one, and leave only rechecks and audits to the CPU.
+  int32_t device;  // ANY: the CPU and any GPU. GPU: fail without one; the CPU takes only checks and calls that name it.
   int32_t mode;    // Build datasets when a key's traffic pays for them (AUTO), never (LIGHT), or always (FAST).
   uint32_t flags;
   uint32_t cpu_threads;        // 0: the cores, within the container's limit.
   const char* gpus;            // As rxhashd's --gpus, such as "0,1" or UUIDs. NULL: all. ANY does without them.
   const char* gpu_placement;   // As rxhashd's --gpu-placement. NULL: chosen from the budget.
-  uint64_t host_memory_bytes;  // For caches and datasets. 0: about half of the memory.
+  uint64_t host_memory_bytes;  // For caches and datasets. 0: about half of the memory, or of `ulimit -v`.
   uint64_t gpu_memory_bytes;   // On each GPU. 0: nearly all that is free.
   size_t max_key_size;         // 0: 256 bytes.
   size_t max_input_size;       // 0: 64 KiB.
@@ -171,7 +171,7 @@ typedef struct rxhash_item {
   const char* algorithm;  // Such as "rx/2". NULL: "rx/0".
   const void* key;        // Never NULL. The empty key is "" with a size of 0.
   size_t key_size;
-  const void* input;  // What is hashed: for a proof of work, the hashing blob.
+  const void* input;  // What is hashed: for a proof of work, the hashing blob. The empty input is "", not NULL.
   size_t input_size;
   const void* block;  // Instead of an input: a whole Monero block, whose version chooses the algorithm.
   size_t block_size;

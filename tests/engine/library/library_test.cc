@@ -202,6 +202,12 @@ TEST_F(Library, ABadItemFailsAloneAndSaysWhy) {
   EXPECT_EQ(Run(rxhash_hash, {ItemOf("k", long_text)}).code, RXHASH_OK);
 }
 
+TEST_F(Library, AForgottenInputIsNotTheEmptyOne) {
+  const Outcome outcome = Run(rxhash_hash, {ItemOf("k", ""), ItemOf("k", {})});
+  EXPECT_EQ(outcome.codes(), (std::vector<rxhash_code>{RXHASH_OK, RXHASH_INVALID_ARGUMENT}));
+  EXPECT_THAT(outcome.message, HasSubstr("the empty input is \"\", not NULL"));
+}
+
 TEST_F(Library, RefusesBadArguments) {
   const rxhash_item item = ItemOf("k", "a");
   rxhash_result result = {};
@@ -480,6 +486,13 @@ TEST_F(Library, ClosingWaitsForACallThatHasOnlyJustBegun) {
 TEST_F(Library, ADeviceThatFailsItsSelfTestIsNotOpened) {
   options_.flags = 0;  // The fakes do not compute RandomX.
   EXPECT_EQ(CodeOf(Reopen()), RXHASH_DEVICE_FAILED);
+  EXPECT_EQ(engine_, nullptr);
+}
+
+TEST_F(Library, ASelfTestThatFindsNoMemoryIsNoFaultOfTheDevice) {
+  options_.flags = 0;
+  caches_.out_of_memory = true;
+  EXPECT_EQ(CodeOf(Reopen()), RXHASH_OUT_OF_MEMORY);
   EXPECT_EQ(engine_, nullptr);
 }
 
