@@ -14,6 +14,8 @@ using RelayedKind = compat::RelayMessage::Kind;
 
 absl::StatusOr<v1::HashRequest> RelayedRequest(const compat::RelaySocket& socket) {
   v1::HashRequest request;
+  // The program rejects blocks and bans peers on this hash, and nothing would recheck a GPU's.
+  request.mutable_routing()->set_device_kind(v1::DEVICE_KIND_CPU);
   for (const auto& [kind, field] : {std::pair(RelayedKind::kAlgorithm, request.mutable_algorithm()),
                                     std::pair(RelayedKind::kKey, request.mutable_key()),
                                     std::pair(RelayedKind::kInput, request.add_items()->mutable_input())}) {

@@ -2,7 +2,8 @@
 rxhash_library(rxhash_relay_socket SOURCES relay_socket.cc LIBRARIES rxhash_cpu absl::status absl::statusor)
 
 # Our librandomx.so.0. Its folder is on no search path, so a program loads it only when it is told to.
-add_library(rxhash_compat SHARED dataset.cc interface.cc key.cc machine.cc notice.cc processor.cc remote.cc)
+add_library(rxhash_compat SHARED dataset.cc interface.cc key.cc lock.cc machine.cc notice.cc processor.cc
+                                 relay_process.cc remote.cc settings.cc)
 target_link_libraries(rxhash_compat PRIVATE rxhash_cpu rxhash_relay_socket ${CMAKE_DL_LIBS})
 set(folder ${PROJECT_BINARY_DIR}/compat)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

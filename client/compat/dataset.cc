@@ -3,17 +3,20 @@
 #include <numeric>
 
 #include "client/compat/notice.h"
+#include "client/compat/processor.h"
 #include "client/compat/remote.h"
+#include "engine/system/status.h"
 
 namespace rxhash::compat {
 namespace {
 
 void ComputeRange(Key& key, uint32_t first, uint32_t count, randomx::Item* dataset) {
+  const cpu::CpuKey& light = key.Light();
   std::array<uint32_t, 1024> indices;
   for (uint32_t done = 0; done < count; done += indices.size()) {
     const std::span part = std::span(indices).first(std::min<size_t>(indices.size(), count - done));
     std::iota(part.begin(), part.end(), first + done);
-    key.Light().Fetch(part, dataset + first + done);
+    light.Fetch(part, dataset + first + done);
   }
 }
 
@@ -22,32 +25,35 @@ void ComputeRange(Key& key, uint32_t first, uint32_t count, randomx::Item* datas
 absl::StatusOr<std::shared_ptr<DatasetObject>> DatasetObject::Create() {
   auto dataset = std::make_shared<DatasetObject>();
   if (Remote::Get() != nullptr) return dataset;
-  if (absl::Status status = dataset->AllocateItems(); !status.ok()) return status;
+  const Lock lock(dataset->mutex_);
+  RXHASH_RETURN_IF_ERROR(dataset->AllocateItems());
   return dataset;
 }
 
 absl::Status DatasetObject::AllocateItems() {
-  absl::StatusOr<cpu::Mapping> pages = cpu::AllocatePages(randomx::kDatasetSize, {.shared = true}, "a dataset");
-  if (!pages.ok()) return pages.status();
-  memory_ = reinterpret_cast<randomx::Item*>(pages->get());
-  items_.emplace(*std::move(pages));
+  RXHASH_ASSIGN_OR_RETURN(const Processor* const processor, Processor::Get());
+  RXHASH_ASSIGN_OR_RETURN(cpu::Mapping pages, processor->AllocateDataset());
+  memory_ = reinterpret_cast<randomx::Item*>(pages.get());
+  items_.emplace(std::move(pages));
   return absl::OkStatus();
 }
 
 void DatasetObject::Fill(const std::shared_ptr<Key>& key, uint32_t first, uint32_t count) {
+  randomx::Item* memory = nullptr;
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (!items_) {
       if (std::exchange(key_, key) != key) ranges_.clear();
       ranges_.emplace(first, count);
       return;
     }
+    memory = memory_;
   }
-  ComputeRange(*key, first, count, memory_);
+  ComputeRange(*key, first, count, memory);
 }
 
 randomx::Item* DatasetObject::ShowMemory() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (items_) return memory_;
   Notice("the program asks for a dataset's memory, so that dataset and its hashes are computed locally");
   if (absl::Status status = AllocateItems(); !status.ok()) EndProcess(std::string(status.message()));
@@ -57,7 +63,7 @@ randomx::Item* DatasetObject::ShowMemory() {
 }
 
 DatasetObject::Content DatasetObject::content() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return {items_ ? &*items_ : nullptr, key_};
 }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "client/compat/key.h"
+#include "client/compat/lock.h"
 
 namespace rxhash::compat {
 
@@ -30,14 +31,14 @@ class DatasetObject {
   Content content() const;
 
  private:
-  absl::Status AllocateItems();
+  absl::Status AllocateItems() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex mutex_;
-  std::optional<cpu::CpuKey> items_;
-  randomx::Item* memory_ = nullptr;  // Of items_.
+  mutable Mutex mutex_;
+  std::optional<cpu::CpuKey> items_ ABSL_GUARDED_BY(mutex_);
+  randomx::Item* memory_ ABSL_GUARDED_BY(mutex_) = nullptr;  // Of items_.
   // Until there are items: the key, and the first item and the count of each range that was asked of it.
-  std::shared_ptr<Key> key_;
-  std::set<std::pair<uint32_t, uint32_t>> ranges_;
+  std::shared_ptr<Key> key_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::pair<uint32_t, uint32_t>> ranges_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace rxhash::compat

@@ -9,11 +9,18 @@
 #include "engine/cpu/backend.h"
 
 namespace rxhash::compat {
+namespace {
+
+Mutex known_keys_mutex;
+// Never destroyed: other threads may hash while the program exits.
+std::vector<std::weak_ptr<Key>>* known_keys ABSL_GUARDED_BY(known_keys_mutex) = nullptr;
+
+}  // namespace
 
 std::shared_ptr<Key> Key::Find(ByteSpan bytes) {
-  static std::mutex mutex;
-  static auto& keys = *new std::vector<std::weak_ptr<Key>>;
-  const std::lock_guard lock(mutex);
+  const Lock lock(known_keys_mutex);
+  if (known_keys == nullptr) known_keys = new std::vector<std::weak_ptr<Key>>;
+  std::vector<std::weak_ptr<Key>>& keys = *known_keys;
   std::erase_if(keys, [](const std::weak_ptr<Key>& key) { return key.expired(); });
   for (const std::weak_ptr<Key>& known : keys) {
     if (std::shared_ptr<Key> key = known.lock(); key != nullptr && std::ranges::equal(key->bytes(), bytes)) return key;
@@ -24,19 +31,20 @@ std::shared_ptr<Key> Key::Find(ByteSpan bytes) {
 }
 
 void Key::Build() {
-  std::call_once(built_, [this] {
-    // Both versions of RandomX have this cache.
-    cache_ = ValueOrEnd(cpu::BuildCache(randomx::Algorithms().front().cache, bytes_));
-    light_.emplace(ValueOrEnd(ValueOrEnd(Processor::Get())->Compile(cache_)));
-  });
+  if (light_) return;
+  // Both versions of RandomX have this cache.
+  cache_ = ValueOrEnd(cpu::BuildCache(randomx::Algorithms().front().cache, bytes_));
+  light_.emplace(ValueOrEnd(ValueOrEnd(Processor::Get())->Compile(cache_)));
 }
 
 const randomx::Cache& Key::Cache() {
+  const Lock lock(mutex_);
   Build();
   return *cache_;
 }
 
 const cpu::CpuKey& Key::Light() {
+  const Lock lock(mutex_);
   Build();
   return *light_;
 }
@@ -47,6 +55,7 @@ absl::StatusOr<std::unique_ptr<CacheObject>> CacheObject::Create() {
   // Only this call can report a lack of memory.
   absl::StatusOr<cpu::Mapping> pages = cpu::AllocatePages(randomx::kCacheSize, {.huge = false}, "a cache");
   if (!pages.ok()) return pages.status();
+  const Lock lock(cache->mutex_);
   cache->reserved_ = *std::move(pages);
   return cache;
 }
@@ -54,23 +63,23 @@ absl::StatusOr<std::unique_ptr<CacheObject>> CacheObject::Create() {
 void CacheObject::SetKey(ByteSpan bytes) {
   const std::shared_ptr<Key> key = Key::Find(bytes);
   {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     if (key_ == key) return;
     // The old cache goes before the new one is built.
     key_ = key;
     reserved_.reset();
     UpdateShownMemory();
   }
-  if (Remote::Get() == nullptr) key->Build();
+  if (Remote::Get() == nullptr) key->Light();
 }
 
 std::shared_ptr<Key> CacheObject::key() const {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   return key_;
 }
 
 uint8_t* CacheObject::ShowMemory() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (shown_ == nullptr) {
     shown_ = ValueOrEnd(cpu::AllocatePages(randomx::kCacheSize, {.huge = false}, "a copy of a cache"));
     UpdateShownMemory();

@@ -4,8 +4,7 @@
 // that are under way finish with the one they began with.
 #pragma once
 
-#include <mutex>
-
+#include "client/compat/lock.h"
 #include "engine/cpu/key.h"
 
 namespace rxhash::compat {
@@ -20,18 +19,17 @@ class Key {
 
   ByteSpan bytes() const { return bytes_; }
 
-  // Builds the cache unless that has been done, and ends the process if it cannot.
-  void Build();
-
-  // Both call Build.
+  // Each builds the cache unless that has been done, and ends the process if it cannot.
   const randomx::Cache& Cache();
   const cpu::CpuKey& Light();
 
  private:
+  void Build() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   const std::vector<uint8_t> bytes_;
-  std::once_flag built_;
-  std::shared_ptr<const randomx::Cache> cache_;
-  std::optional<cpu::CpuKey> light_;
+  Mutex mutex_;
+  std::shared_ptr<const randomx::Cache> cache_ ABSL_GUARDED_BY(mutex_);
+  std::optional<cpu::CpuKey> light_ ABSL_GUARDED_BY(mutex_);
 };
 
 // A randomx_cache. Thread-safe.
@@ -50,12 +48,12 @@ class CacheObject {
   uint8_t* ShowMemory();
 
  private:
-  void UpdateShownMemory();
+  void UpdateShownMemory() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<Key> key_;
-  cpu::Mapping reserved_;  // Holds the first cache's place.
-  cpu::Mapping shown_;
+  mutable Mutex mutex_;
+  std::shared_ptr<Key> key_ ABSL_GUARDED_BY(mutex_);
+  cpu::Mapping reserved_ ABSL_GUARDED_BY(mutex_);  // Holds the first cache's place.
+  cpu::Mapping shown_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace rxhash::compat

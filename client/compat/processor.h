@@ -15,6 +15,9 @@ class Processor {
 
   absl::StatusOr<std::unique_ptr<Worker>> NewWorker() const;
 
+  // As cpu::AllocateDataset.
+  absl::StatusOr<cpu::Mapping> AllocateDataset() const;
+
   absl::StatusOr<cpu::ItemComputer> Compile(std::shared_ptr<const randomx::Cache> cache) const;
 
  private:

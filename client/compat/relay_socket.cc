@@ -43,6 +43,11 @@ absl::StatusOr<RelaySocket> RelaySocket::Adopt(int descriptor) {
   return RelaySocket(*std::move(guarded));
 }
 
+bool RelaySocket::IsConnected() const {
+  pollfd watched{descriptor(), 0, 0};
+  return watched.fd >= 0 && TEMP_FAILURE_RETRY(poll(&watched, 1, 0)) == 0;
+}
+
 absl::Status RelaySocket::Send(RelayMessage::Kind kind, std::string_view content) const {
   iovec parts[] = {{&kind, sizeof kind}, {const_cast<char*>(content.data()), content.size()}};
   const msghdr header{.msg_iov = parts, .msg_iovlen = std::size(parts)};

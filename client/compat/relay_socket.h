@@ -44,6 +44,9 @@ class RelaySocket {
   // -1 if the program has closed it, and then every call fails.
   int descriptor() const { return descriptor_.number(); }
 
+  // False once either end has closed.
+  bool IsConnected() const;
+
   // These never block or raise a signal. Send fails with InvalidArgument if the socket's buffer has no room.
   absl::Status Send(RelayMessage::Kind kind, std::string_view content) const;
   absl::Status SendSocket(const RelaySocket& socket) const;

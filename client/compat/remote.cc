@@ -1,89 +1,13 @@
 #include "client/compat/remote.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <algorithm>
 
-#include <csignal>
-#include <cstdlib>
-#include <filesystem>
-#include <vector>
-
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/compat/notice.h"
-#include "engine/randomx/rounding.h"
+#include "engine/system/status.h"
 
 namespace rxhash::compat {
 namespace {
-
-// Time for a busy server to build a new key's cache.
-constexpr std::chrono::seconds kDefaultTimeout{5};
-
-std::string_view Variable(const char* name) {
-  const char* const value = secure_getenv(name);
-  return value != nullptr ? value : "";
-}
-
-std::chrono::milliseconds TimeoutFromEnvironment() {
-  const std::string text(Variable("RXHASH_CLIENT_TIMEOUT"));
-  if (text.empty()) return kDefaultTimeout;
-  const randomx::ScopedRounding callers_rounding(0);
-  if (double seconds = 0; absl::SimpleAtod(text, &seconds) && seconds > 0 && seconds <= 3600) {
-    return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
-  }
-  Notice(absl::StrCat("RXHASH_CLIENT_TIMEOUT is not a number of seconds above 0 and up to 3600; using ",
-                      kDefaultTimeout.count()));
-  return kDefaultTimeout;
-}
-
-std::filesystem::path ProgramBesideLibrary() {
-  Dl_info library{};
-  dladdr(reinterpret_cast<const void*>(&ProgramBesideLibrary), &library);
-  std::error_code ignored;  // To start the program then fails, and says so.
-  return std::filesystem::weakly_canonical(library.dli_fname, ignored).replace_filename("rxhash");
-}
-
-// Read while the library loads, since its path may be relative to a folder that the program then leaves.
-const std::filesystem::path& kRelayProgram = *new std::filesystem::path(ProgramBesideLibrary());
-
-// Without what tells the loader of the program's own libraries.
-std::vector<char*> RelayEnvironment() {
-  std::vector<char*> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (!std::string_view(*variable).starts_with("LD_")) variables.push_back(*variable);
-  }
-  variables.push_back(nullptr);
-  return variables;
-}
-
-// The child shares nothing with the program but `input`: no file, no signal mask, and no terminal, whose Ctrl-C would
-// end it while the program still has hashes to finish.
-absl::StatusOr<pid_t> Spawn(std::vector<const char*> arguments, int input) {
-  arguments.push_back(nullptr);
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-  for (const int output : {STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&files, output, "/dev/null", O_WRONLY, 0);
-  }
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, arguments[0], &files, &attributes, const_cast<char* const*>(arguments.data()),
-                                RelayEnvironment().data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return absl::ErrnoToStatus(error, absl::StrCat("cannot run ", arguments[0]));
-  return child;
-}
 
 // Our end, and the relay's, which holds the request. Fails with InvalidArgument if that is too long.
 absl::StatusOr<std::pair<RelaySocket, RelaySocket>> SocketsWithRequest(const randomx::Algorithm& algorithm,
@@ -99,10 +23,12 @@ absl::StatusOr<std::pair<RelaySocket, RelaySocket>> SocketsWithRequest(const ran
 
 }  // namespace
 
-Remote::Remote() : timeout_(TimeoutFromEnvironment()) {}
-
 Remote* Remote::Get() {
-  static Remote* const remote = Variable("RXHASH_SERVER").empty() ? nullptr : new Remote;
+  const ForkDelay delay;  // The first call holds the compiler's lock on `remote`.
+  static Remote* const remote = []() -> Remote* {
+    std::optional<ServerSettings> settings = ReadServerSettings();
+    return settings ? new Remote(*std::move(settings)) : nullptr;
+  }();
   return remote;
 }
 
@@ -121,17 +47,17 @@ std::optional<Hash256> Remote::Hash(const randomx::Algorithm& algorithm, ByteSpa
 }
 
 bool Remote::MayTry() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (!outage_) return true;
   if (Clock::now() < outage_->next_try) return false;
   outage_->pause = std::min<Clock::duration>(2 * outage_->pause, kLongestPause);
-  outage_->next_try = Clock::now() + timeout_;  // The other threads go on locally meanwhile.
-  EndRelay();
+  outage_->next_try = Clock::now() + settings_.timeout;  // The other threads go on locally meanwhile.
+  relay_.reset();
   return true;
 }
 
 void Remote::NoteOutcome(const absl::Status& status) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (status.ok()) {
     if (std::exchange(outage_, std::nullopt)) Notice("the server answers again");
     return;
@@ -144,7 +70,7 @@ void Remote::NoteOutcome(const absl::Status& status) {
 }
 
 void Remote::NoteRejection(const absl::Status& status) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (++rejection_count_ < next_noticed_rejection_) return;
   next_noticed_rejection_ *= 10;
   Notice(absl::StrCat("computing a hash locally that the server cannot take (", rejection_count_,
@@ -153,17 +79,17 @@ void Remote::NoteRejection(const absl::Status& status) {
 
 // Fails with InvalidArgument only if the server rejects the request.
 absl::StatusOr<Hash256> Remote::Ask(std::pair<RelaySocket, RelaySocket> sockets) {
-  const Clock::time_point deadline = Clock::now() + timeout_;
+  const Clock::time_point deadline = Clock::now() + settings_.timeout;
   // Our copy of its end closes here, so that a relay that dies is noticed at once.
   const absl::Status handed = HandToRelay(RelaySocket(std::move(sockets.second)));
   if (!handed.ok()) return absl::UnavailableError(handed.message());
 
   const absl::StatusOr<RelayMessage> answer = sockets.first.Receive(deadline);
   if (absl::IsDeadlineExceeded(answer.status())) {
-    return absl::DeadlineExceededError(absl::StrCat("no answer came in ", timeout_.count(), " ms"));
+    return absl::DeadlineExceededError(absl::StrCat("no answer came in ", settings_.timeout.count(), " ms"));
   }
   if (!answer.ok())
-    return absl::UnavailableError(absl::StrCat("`", kRelayProgram.string(), " relay` ended without an answer"));
+    return absl::UnavailableError(absl::StrCat("`", RelayProcess::Program(), " relay` ended without an answer"));
   if (answer->kind == RelayMessage::Kind::kRejection) return absl::InvalidArgumentError(answer->content);
   if (answer->kind != RelayMessage::Kind::kHash) return absl::UnavailableError(answer->content);
   if (answer->content.size() != sizeof(Hash256)) return absl::InternalError("the server's hash is not 32 bytes long");
@@ -171,32 +97,14 @@ absl::StatusOr<Hash256> Remote::Ask(std::pair<RelaySocket, RelaySocket> sockets)
 }
 
 absl::Status Remote::HandToRelay(const RelaySocket& request) {
-  const std::lock_guard lock(mutex_);
-  if (relay_ && relay_->SendSocket(request).ok()) return absl::OkStatus();
-  if (absl::Status status = StartRelay(); !status.ok()) return status;
-  return relay_->SendSocket(request);
-}
-
-absl::Status Remote::StartRelay() {
-  EndRelay();
-  auto sockets = RelaySocket::Pair();
-  if (!sockets.ok()) return sockets.status();
-  // A little longer than our own, which is then the one that is reported.
-  const std::string timeout = absl::StrCat("--timeout=", timeout_.count() + 100, "e-3");
-  const absl::StatusOr<pid_t> process =
-      Spawn({kRelayProgram.c_str(), "relay", timeout.c_str(), "--retry-for=0"}, sockets->second.descriptor());
-  if (!process.ok()) return process.status();
-  relay_process_ = *process;
-  relay_.emplace(std::move(sockets->first));
-  return absl::OkStatus();
-}
-
-void Remote::EndRelay() {
+  const Lock lock(mutex_);
+  if (relay_ != nullptr && relay_->socket().SendSocket(request).ok()) return absl::OkStatus();
   relay_.reset();
-  const pid_t process = std::exchange(relay_process_, 0);
-  // It is ours to end only while it is a running child: not after a fork, or once the program has reaped it.
-  if (process == 0 || waitpid(process, nullptr, WNOHANG) != 0) return;
-  if (kill(process, SIGKILL) == 0) TEMP_FAILURE_RETRY(waitpid(process, nullptr, 0));
+  // A little longer than our own, which is then the one that is reported.
+  const std::string timeout = absl::StrCat("--timeout=", settings_.timeout.count() + 100, "e-3");
+  RXHASH_ASSIGN_OR_RETURN(relay_, RelayProcess::Start({"--server=" + settings_.servers, timeout, "--retry-for=0"},
+                                                      settings_.relay_variables));
+  return relay_->socket().SendSocket(request);
 }
 
 }  // namespace rxhash::compat

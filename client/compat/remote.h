@@ -1,13 +1,13 @@
-// Hashes from the server that RXHASH_SERVER names.
+// Hashes from the server that RXHASH_DROP_IN_SERVER names.
 #pragma once
 
-#include <sys/types.h>
-
 #include <chrono>
-#include <mutex>
+#include <memory>
 #include <optional>
 
-#include "client/compat/relay_socket.h"
+#include "client/compat/lock.h"
+#include "client/compat/relay_process.h"
+#include "client/compat/settings.h"
 #include "engine/randomx/algorithm.h"
 
 namespace rxhash::compat {
@@ -35,23 +35,20 @@ class Remote {
     Clock::time_point next_try;
   };
 
-  Remote();
+  explicit Remote(ServerSettings settings) : settings_(std::move(settings)) {}
 
   bool MayTry();
   void NoteOutcome(const absl::Status& status);
   void NoteRejection(const absl::Status& status);
   absl::StatusOr<Hash256> Ask(std::pair<RelaySocket, RelaySocket> sockets);
   absl::Status HandToRelay(const RelaySocket& request);
-  absl::Status StartRelay();
-  void EndRelay();
 
-  const std::chrono::milliseconds timeout_;
-  std::mutex mutex_;  // Guards the rest.
-  std::optional<RelaySocket> relay_;
-  pid_t relay_process_ = 0;
-  std::optional<Outage> outage_;
-  uint64_t rejection_count_ = 0;
-  uint64_t next_noticed_rejection_ = 1;
+  const ServerSettings settings_;
+  Mutex mutex_;
+  std::unique_ptr<RelayProcess> relay_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Outage> outage_ ABSL_GUARDED_BY(mutex_);
+  uint64_t rejection_count_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t next_noticed_rejection_ ABSL_GUARDED_BY(mutex_) = 1;
 };
 
 }  // namespace rxhash::compat

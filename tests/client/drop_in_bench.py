@@ -79,7 +79,7 @@ def race(name: str, sides: list[Side], rounds: int, count: int, work: Callable[[
 
 
 def hash_through_server(path: str, address: str) -> tuple[float, bytes]:
-    os.environ["RXHASH_SERVER"] = address
+    os.environ["RXHASH_DROP_IN_SERVER"] = address
     side = Side(path)
     sample = side.hashes(side.light_vm, 4)
     return statistics.median(seconds(lambda s: s.hashes(s.light_vm, 100), side) / 100 for _ in range(9)), sample
@@ -123,5 +123,5 @@ def main(our_path: str, rxhashd: str, their_path: str = "librandomx.so.0") -> No
 if __name__ == "__main__":
     if os.environ.get("GLIBC_TUNABLES") != HUGE_MALLOC:
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | {"GLIBC_TUNABLES": HUGE_MALLOC})
-    os.environ.pop("RXHASH_SERVER", None)
+    os.environ.pop("RXHASH_DROP_IN_SERVER", None)
     main(*sys.argv[1:])

@@ -2,9 +2,10 @@
 
 Usage: drop_in_caller.py light|fast|v2 KEY. It prints each hash, and its own peak memory in MiB. For the line
 `reopen`, it first closes all but its standard descriptors and gives their numbers to sockets that must stay empty
-and open.
+and open. For the line `adopt`, it first becomes a subreaper, which adopts orphans as a container's process 1 does.
 """
 
+import ctypes
 import os
 import select
 import socket
@@ -13,6 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from randomx_library import OURS, V2, RandomX
+
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def peak_mib() -> int:
@@ -39,6 +42,8 @@ def main(kind: str, key: str) -> None:
             if line == "reopen\n":
                 os.closerange(3, 100)
                 sockets = [end for _ in range(10) for end in socket.socketpair()]
+            if line == "adopt\n":
+                assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1)) == 0
             hashes = list(threads.map(hash_on_new_vm, line.rstrip("\n").split("\t")))
             assert not select.select(sockets, [], [], 0)[0]
             print(*hashes, peak_mib(), flush=True)

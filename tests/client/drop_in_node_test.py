@@ -102,7 +102,9 @@ class DropInNodeTest(unittest.TestCase):
 
     def test_it_does_the_same_through_a_server_with_no_cache_of_its_own(self) -> None:
         server = self.enterContext(serve())
-        node = self.sync_reject_and_mine(DROP_IN | {"RXHASH_SERVER": server.grpc, "RXHASH_CLIENT_TIMEOUT": "120"})
+        node = self.sync_reject_and_mine(
+            DROP_IN | {"RXHASH_DROP_IN_SERVER": server.grpc, "RXHASH_CLIENT_TIMEOUT": "120"}
+        )
         peak_kib = int(Path(f"/proc/{node.process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
         self.assertLess(peak_kib >> 10, CACHE_MIB)
         self.assertGreaterEqual(len(rxhash(server.grpc, "keys", "--json").objects), 2)

@@ -1,4 +1,4 @@
-"""Our librandomx.so.0 with RXHASH_SERVER. The stand-in server's hashes are not RandomX's, which shows who computed."""
+"""Our librandomx.so.0 with RXHASH_DROP_IN_SERVER. The stand-in's hashes are not RandomX's, and so show who computed."""
 
 import os
 import signal
@@ -12,6 +12,7 @@ from pathlib import Path
 import grpc
 from client_support import ENVIRONMENT, free_ports
 from deploy_support import run, scratch_folder, serve
+from randomx_library import build_guest
 from rxhash.v1 import rxhash_pb2 as api
 from stand_in_server import StandInServer, fake_hash, refuse
 
@@ -29,7 +30,7 @@ class Program:
 
     def __init__(self, test: unittest.TestCase, server: str, kind: str = "light", **variables: object) -> None:
         self._errors = test.enterContext((scratch_folder(test) / "errors").open("w"))
-        settings = {"RXHASH_SERVER": server, "RXHASH_CLIENT_TIMEOUT": 120} | variables
+        settings = {"RXHASH_DROP_IN_SERVER": server, "RXHASH_CLIENT_TIMEOUT": 120} | variables
         command = [sys.executable, "-B", str(Path(__file__).with_name("drop_in_caller.py")), kind, KEY]
         environment = ENVIRONMENT | {name: str(value) for name, value in settings.items()}
         environment["RXHASH_BUILD_DIR"] = os.environ["RXHASH_BUILD_DIR"]
@@ -38,6 +39,7 @@ class Program:
             subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._errors, env=environment, text=True)
         )
         self.peak_mib = 0
+        self._server = server
 
     def hashes(self, *inputs: str) -> list[str]:
         assert self.process.stdin and self.process.stdout
@@ -62,7 +64,7 @@ class Program:
 
     @property
     def relay(self) -> int:
-        return int(run("pgrep", "--newest", "--parent", str(self.process.pid)))
+        return int(run("pgrep", "--newest", "--full", f"/rxhash relay --server={self._server} "))
 
 
 def has_ended(process: int) -> bool:
@@ -77,7 +79,14 @@ class DropInServerTest(unittest.TestCase):
         self.assertEqual(len(program.notices), 1, program.notices)
         self.assertRegex(program.notices[0], f"^{LOCALLY}.*{cause}")
 
-    def test_every_hash_comes_from_the_server_and_no_cache_is_built(self) -> None:
+    def assert_ends(self, relay: int) -> None:
+        for _ in range(600):
+            if has_ended(relay):
+                return
+            time.sleep(0.1)
+        self.fail("the relay is still running")
+
+    def test_every_hash_comes_from_the_servers_cpu_and_no_cache_is_built(self) -> None:
         server = self.enterContext(StandInServer())
         inputs = ["", "x" * 65536, *map(str, range(100))]
         for kind, algorithm in [("light", "rx/0"), ("fast", "rx/0"), ("v2", "rx/2")]:
@@ -86,6 +95,33 @@ class DropInServerTest(unittest.TestCase):
             self.assertEqual(program.hashes(*inputs), expected)
             self.assertLess(program.peak_mib, CACHE_MIB / 2)
             self.assertEqual(program.notices, [])
+        self.assertEqual({request.routing.device_kind for request in server.requests}, {api.DEVICE_KIND_CPU})
+
+    def test_the_command_lines_server_is_never_asked(self) -> None:
+        ours, theirs = self.enterContext(StandInServer()), self.enterContext(StandInServer())
+        for server, digest in [("", HASH), (ours.address, STAND_IN_HASH)]:
+            program = Program(self, server, RXHASH_SERVER=theirs.address)
+            self.assertEqual((program.hash(), program.notices, theirs.requests), (digest, [], []))
+
+    def test_the_token_of_the_command_lines_server_goes_to_no_other(self) -> None:
+        server = self.enterContext(StandInServer())
+        tokens = []
+        server.before_batch = lambda _, context: tokens.append(dict(context.invocation_metadata()).get("authorization"))
+        for command_lines, notice_count in [(server.address, 0), (f"127.0.0.1:{free_ports(1)[0]}", 1)]:
+            program = Program(self, server.address, RXHASH_SERVER=command_lines, RXHASH_CLIENT_TOKEN="secret")
+            self.assertEqual((program.hash(), len(program.notices)), (STAND_IN_HASH, notice_count))
+        self.assertIn("sending no token, since RXHASH_SERVER names another server", program.notices[0])
+        self.assertEqual(tokens, ["Bearer secret", None])
+
+    def test_a_program_may_cancel_a_thread_fork_while_the_relay_starts_and_wait_for_all_its_children(self) -> None:
+        guest = build_guest(scratch_folder(self))
+        server = self.enterContext(StandInServer())
+        environment = ENVIRONMENT | {"RXHASH_DROP_IN_SERVER": server.address, "RXHASH_CLIENT_TIMEOUT": "100"}
+        for deed in ["cancel", "fork", "wait"]:
+            with self.subTest(deed):
+                result = subprocess.run([guest, deed], env=environment, capture_output=True, text=True, check=False)
+                outcome = (result.returncode, result.stdout.split(), result.stderr)
+                self.assertEqual(outcome, (0, [STAND_IN_HASH] * 2, ""))
 
     def test_every_kind_of_failure_is_one_notice_and_then_the_server_is_tried_again(self) -> None:
         server = self.enterContext(StandInServer())
@@ -161,7 +197,7 @@ class DropInServerTest(unittest.TestCase):
         relay = program.relay
         os.kill(relay, signal.SIGSTOP)
         program.await_server()
-        self.assertFalse(Path(f"/proc/{relay}").exists())
+        self.assert_ends(relay)
 
     def test_an_absent_server_and_a_missing_token_are_named(self) -> None:
         address = f"127.0.0.1:{free_ports(1)[0]}"
@@ -177,11 +213,15 @@ class DropInServerTest(unittest.TestCase):
         program.await_server()
         relay = program.relay
         program.process.kill()
-        for _ in range(600):
-            if has_ended(relay):
-                return
-            time.sleep(0.1)
-        self.fail("the relay outlived its program")
+        self.assert_ends(relay)
+
+    def test_a_program_that_adopts_the_relay_is_left_no_zombie(self) -> None:
+        program = Program(self, self.enterContext(StandInServer()).address)
+        program.hashes("adopt")
+        relay = program.relay
+        os.kill(relay, signal.SIGKILL)
+        program.await_server()
+        self.assertFalse(Path(f"/proc/{relay}").exists())
 
     def test_a_real_server_with_tls_and_a_token(self) -> None:
         folder = scratch_folder(self)

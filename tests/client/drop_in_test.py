@@ -13,10 +13,10 @@ import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from deploy_support import run
-from randomx_library import FULL_MEM, FUNCTIONS, HARD_AES, JIT, LARGE_PAGES, OURS, SECURE, V2, RandomX
+from deploy_support import run, scratch_folder
+from randomx_library import FULL_MEM, FUNCTIONS, HARD_AES, JIT, LARGE_PAGES, OURS, SECURE, V2, RandomX, build_guest
 
-os.environ.pop("RXHASH_SERVER", None)
+os.environ.pop("RXHASH_DROP_IN_SERVER", None)
 # By its name, and first: once ours is loaded, that name finds ours.
 REFERENCE = RandomX("librandomx.so.0")
 LIBRARY = RandomX(OURS)
@@ -220,6 +220,12 @@ class DropInTest(unittest.TestCase):
         self.assertEqual({LIBRARY.hash(vm, b"the parent's") for _ in range(10)}, {expected})
         self.assertEqual(os.waitpid(child, 0)[1], 0)
 
+    def test_a_program_may_cancel_a_thread_or_fork_in_the_middle_of_a_call(self) -> None:
+        guest = build_guest(scratch_folder(self))
+        for deed in ["cancel", "fork"]:
+            with self.subTest(deed):
+                self.assertEqual(run(guest, deed).split(), [HASH] * 2)
+
     def assert_prints_the_hash(self, count: int, source: str, **variables: str) -> None:
         result = run_program(source, **variables)
         self.assertEqual((result.returncode, result.stdout.split(), result.stderr), (0, [HASH] * count, ""))
@@ -278,6 +284,11 @@ class DropInTest(unittest.TestCase):
                 "resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30)); exit(library.call('alloc_dataset', 0))",
                 0,
                 "cannot allocate 2080 MiB for a dataset",
+            ),
+            (
+                "exit(library.new_vm(library.call('alloc_cache', 0), flags=256) != 0)",
+                0,
+                "a VM with the unknown flags 256",
             ),
             ("library.hash(library.new_vm(library.call('alloc_cache', 0)), b'')", -signal.SIGABRT, "not initialized"),
             ("library.call('init_dataset', None, None, 1 << 32, 1)", -signal.SIGABRT, "past the end of a dataset"),

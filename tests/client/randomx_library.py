@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import subprocess
 from ctypes import c_char_p, c_int, c_size_t, c_ulong, c_void_p
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,14 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "calculate_hash_last": (None, c_void_p, c_void_p),
     "calculate_commitment": (None, c_char_p, c_size_t, c_char_p, c_void_p),
 }
+
+
+def build_guest(folder: Path) -> Path:
+    """Compiles drop_in_guest.c, and links it with our library."""
+    source, library = Path(__file__).with_name("drop_in_guest.c"), OURS.absolute()
+    flags = ["-Wall", "-Wextra", "-Werror", "-pthread", "-rdynamic", f"-Wl,-rpath,{library.parent}"]
+    subprocess.run(["cc", *flags, str(source), str(library), "-o", str(folder / "guest")], check=True)
+    return folder / "guest"
 
 
 class RandomX:

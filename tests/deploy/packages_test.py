@@ -66,7 +66,11 @@ class PackageTest(unittest.TestCase):
     def hash_with_drop_in(self, prefix: Path, address: str) -> None:
         self.assertEqual([path.parent for path in prefix.rglob("librandomx.so.0")], [prefix / "lib/rxhash/compat"])
         # The caller finds compat/ in that folder. A notice would mean that the hash was not the server's.
-        settings = (f"RXHASH_BUILD_DIR={prefix}/lib/rxhash", f"RXHASH_SERVER={address}", "RXHASH_CLIENT_TIMEOUT=120")
+        settings = (
+            f"RXHASH_BUILD_DIR={prefix}/lib/rxhash",
+            f"RXHASH_DROP_IN_SERVER={address}",
+            "RXHASH_CLIENT_TIMEOUT=120",
+        )
         command = [
             "env",
             *settings,
