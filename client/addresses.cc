@@ -18,6 +18,14 @@ bool HostPort::IsNumeric() const {
   return inet_pton(IsIpv6() ? AF_INET6 : AF_INET, host.c_str(), &ignored) == 1;
 }
 
+bool HostPort::IsLoopback() const {
+  in6_addr address{};
+  if (inet_pton(AF_INET6, (IsIpv6() ? host : "::ffff:" + host).c_str(), &address) != 1) {
+    return absl::AsciiStrToLower(host) == "localhost";
+  }
+  return IN6_IS_ADDR_LOOPBACK(&address) || (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET);
+}
+
 std::string HostPort::ToString() const {
   return IsIpv6() ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
 }

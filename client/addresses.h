@@ -14,6 +14,7 @@ struct HostPort {
 
   bool IsIpv6() const { return host.find(':') != std::string::npos; }
   bool IsNumeric() const;
+  bool IsLoopback() const;  // By its spelling alone, since what a name resolves to can change.
   std::string ToString() const;
   friend bool operator==(const HostPort&, const HostPort&) = default;
 };

@@ -11,7 +11,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/answers.h"
 #include "client/event_thread.h"
+#include "engine/system/status.h"
 #include "rxhash/v1/rxhash.grpc.pb.h"
 
 namespace rxhash::client {
@@ -60,6 +62,18 @@ std::shared_ptr<grpc::Channel> NewChannel(const Options& options, const std::str
   return grpc::CreateCustomChannel(target, credentials, arguments);
 }
 
+std::chrono::system_clock::time_point DeadlineAfter(std::chrono::milliseconds timeout) {
+  return timeout.count() > 0 ? std::chrono::system_clock::now() + timeout
+                             : std::chrono::system_clock::time_point::max();
+}
+
+// A server answers questions about itself at once, so one that is silent for long is lost.
+std::chrono::milliseconds QuestionTimeout(const Options& options) {
+  return options.timeout.count() > 0 ? options.timeout : std::chrono::seconds(10);
+}
+
+}  // namespace
+
 // gRPC aborts on some of these faults, and reports the others as a failed connection.
 absl::Status CheckCredentials(const Options& options) {
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
@@ -83,18 +97,6 @@ absl::Status CheckCredentials(const Options& options) {
   }
   return absl::OkStatus();
 }
-
-std::chrono::system_clock::time_point DeadlineAfter(std::chrono::milliseconds timeout) {
-  return timeout.count() > 0 ? std::chrono::system_clock::now() + timeout
-                             : std::chrono::system_clock::time_point::max();
-}
-
-// A server answers questions about itself at once, so one that is silent for long is lost.
-std::chrono::milliseconds QuestionTimeout(const Options& options) {
-  return options.timeout.count() > 0 ? options.timeout : std::chrono::seconds(10);
-}
-
-}  // namespace
 
 // Behind a proxy, the watch of health stays with one server and says nothing of the others. So health only chooses
 // among addresses: while none is healthy, calls go to all of them, on a channel that connects when it is first used.
@@ -140,6 +142,12 @@ absl::StatusOr<Client> Connection::Open(const Options& options) {
     auto server = ParseHostPort(std::string(absl::StripAsciiWhitespace(text)));
     if (!server.ok()) return server.status();
     text = server->ToString();
+    if (!options.token.empty() && !options.tls && !options.allow_insecure && !server->IsLoopback()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the token would travel to ", text,
+                       " in the clear; use TLS, or on a network that you trust give --allow-insecure "
+                       "(RXHASH_CLIENT_ALLOW_INSECURE=true)"));
+    }
     servers.push_back(*std::move(server));
   }
   const auto target = GrpcTarget(servers);
@@ -219,6 +227,7 @@ absl::StatusOr<Response> Connection::Unary(Method method, const Request& request
     return Conclude((stub.*method)(&context, request, &response), context);
   });
   if (!status.ok()) return status;
+  if constexpr (requires { request.items(); }) RXHASH_RETURN_IF_ERROR(CheckAnswer(request, response));
   return response;
 }
 
@@ -255,7 +264,14 @@ absl::Status Connection::Stream(const v1::HashNoncesRequest& request, CallGroup&
     Prepare(context, deadline);
     const CallGroup::Member member(group, [&context] { context.TryCancel(); });
     const auto reader = stub.HashNonces(&context, request);
+    int64_t next_nonce = request.first_nonce();
     for (v1::HashNoncesResponse response; reader->Read(&response); silent = false) {
+      if (absl::Status sound = CheckAnswer(request, next_nonce, response); !sound.ok()) {
+        context.TryCancel();
+        reader->Finish().IgnoreError();
+        return sound;
+      }
+      next_nonce = response.next_nonce();
       on_response(std::exchange(response, {}));
     }
     return Conclude(reader->Finish(), context);
@@ -285,7 +301,8 @@ void Connection::StartAttempt(const v1::VerifyRequest& request, CallGroup& group
                            .AsyncVerify(&started.context, request, queue)
                            .release();
   auto on_answer = [=, this, &request, &group, attempt = std::move(attempt), done = std::move(done)]() mutable {
-    const absl::Status status = Conclude(attempt->status, attempt->context);
+    absl::Status status = Conclude(attempt->status, attempt->context);
+    if (status.ok()) status = CheckAnswer(request, attempt->response);
     v1::VerifyResponse response = std::move(attempt->response);
     attempt.reset();
     if (absl::IsUnavailable(status) && !on_last_resort && channel_->NoneIsHealthy()) {

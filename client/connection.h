@@ -14,6 +14,9 @@ class Status;
 
 namespace rxhash::client {
 
+// Fails if the token or a TLS setting is malformed.
+absl::Status CheckCredentials(const Options& options);
+
 // Thread-safe.
 class Connection {
  public:
@@ -29,7 +32,8 @@ class Connection {
   absl::StatusOr<std::vector<Client>> EachServer();
   absl::Status WaitUntilReady(std::chrono::milliseconds timeout);
 
-  // Each makes one call, with the quick retries that gRPC makes within it. Stopping `group` cancels it.
+  // Each makes one call, with the quick retries that gRPC makes within it. Stopping `group` cancels it. An answer
+  // that does not fit its request fails the call; see answers.h.
   absl::StatusOr<v1::HashResponse> Call(const v1::HashRequest& request, CallGroup& group);
   absl::StatusOr<v1::VerifyResponse> Call(const v1::VerifyRequest& request, CallGroup& group);
   absl::StatusOr<v1::PrepareKeyResponse> Call(const v1::PrepareKeyRequest& request, CallGroup& group);

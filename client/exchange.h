@@ -3,7 +3,6 @@
 
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "client/connection.h"
 
 namespace rxhash::client {
@@ -17,21 +16,11 @@ auto Exchange(Connection& connection, const Request& request, CallGroup& group) 
   }
 }
 
-// For Hash and Verify: an answer without one result for each item becomes an error.
-template <typename Request, typename Response>
-absl::StatusOr<Response> CheckResultCount(const Request& request, absl::StatusOr<Response> answer) {
-  if (!answer.ok() || answer->results_size() == request.items_size()) return answer;
-  return absl::DataLossError(
-      absl::StrCat("the server answered ", request.items_size(), " items with ", answer->results_size(), " results"));
-}
-
 // For Hash and Verify: also sends again the items whose errors are retryable, and only those. The response has one
 // result for each item.
 template <typename Request>
 auto ExchangeItems(Connection& connection, const Request& request, CallGroup& group) {
-  const auto exchange = [&](const Request& part) { return CheckResultCount(part, Exchange(connection, part, group)); };
-
-  auto response = exchange(request);
+  auto response = Exchange(connection, request, group);
   if (!response.ok()) return response;
   CallGroup::Backoff backoff(group);
   for (size_t open_count = request.items_size();;) {
@@ -45,7 +34,7 @@ auto ExchangeItems(Connection& connection, const Request& request, CallGroup& gr
     Request rest = request;
     rest.clear_items();
     for (const int i : failed) *rest.add_items() = request.items(i);
-    auto again = exchange(rest);
+    auto again = Exchange(connection, rest, group);
     if (!again.ok()) return response;
     for (size_t i = 0; i < failed.size(); ++i) response->mutable_results(failed[i])->Swap(again->mutable_results(i));
   }

@@ -27,8 +27,7 @@ class ShareCall : public std::enable_shared_from_this<ShareCall> {
  private:
   void Send() { connection_->StartCall(request_, group_, std::bind_front(&ShareCall::OnAnswer, shared_from_this())); }
 
-  void OnAnswer(absl::StatusOr<v1::VerifyResponse> given) {
-    const absl::StatusOr<v1::VerifyResponse> answer = CheckResultCount(request_, std::move(given));
+  void OnAnswer(const absl::StatusOr<v1::VerifyResponse>& answer) {
     const bool may_succeed =
         answer.ok() ? answer->results(0).error().retryable() : connection_->WorthRetrying(answer.status());
     if (const auto pause = may_succeed ? backoff_.Next() : std::nullopt) {

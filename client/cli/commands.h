@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/audit/node_connection.h"
+#include "client/cli/connect.h"
 #include "engine/monero/seed.h"
 #include "rxhash/client.h"
 
@@ -71,8 +72,9 @@ struct FollowOptions {
   double poll_seconds = 5;
   double pin_seconds = 120;
 };
-// Runs until a signal stops it.
-Outcome RunFollow(const client::Client& client, const Common& common, const FollowOptions& options);
+// Runs until a signal stops it. `client` was made from `server`, whose files it reads again in each round.
+Outcome RunFollow(const client::Client& client, const ServerFlags& server, const Common& common,
+                  const FollowOptions& options);
 
 struct BenchOptions {
   // Each absent one has a default that depends on the kind of run.

@@ -9,6 +9,7 @@
 #include "client/cli/csv.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cli {
 namespace {
@@ -42,7 +43,6 @@ absl::StatusOr<std::string> ReadToken(const std::string& path) {
   return absl::InvalidArgumentError(path + " holds no token in UTF-8 text");
 }
 
-// Its log is not shown, so the user is told here if it has no GPU.
 absl::StatusOr<client::Client> ConnectToLocal(const ServerFlags& flags, std::unique_ptr<LocalServer>& local) {
   auto server = LocalServer::Start({});
   if (!server.ok()) return server.status();
@@ -53,13 +53,15 @@ absl::StatusOr<client::Client> ConnectToLocal(const ServerFlags& flags, std::uni
   const auto info = client.ok() ? client->GetServerInfo() : client.status();
   if (!info.ok()) return info.status();
   Warn("started a server for this command: " + info->backend_reason());
+  for (const v1::Device& device : info->devices()) {
+    if (device.state() == v1::DEVICE_STATE_FAILED) Warn(device.name() + " is out of service: " + device.failure());
+  }
   return client;
 }
 
 }  // namespace
 
-absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags, std::unique_ptr<LocalServer>& local) {
-  if (flags.servers == kLocalServer) return ConnectToLocal(flags, local);
+absl::StatusOr<client::Options> ReadClientOptions(const ServerFlags& flags) {
   const auto roots = ReadSmallFile(flags.ca_file, "--tls-ca or RXHASH_CLIENT_TLS_CA");
   const auto certificate = ReadSmallFile(flags.certificate_file, "--tls-cert or RXHASH_CLIENT_TLS_CERT");
   const auto key = ReadSmallFile(flags.key_file, "--tls-key or RXHASH_CLIENT_TLS_KEY");
@@ -69,11 +71,18 @@ absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags, std::unique_p
   }
   client::Options options{.servers = absl::StrSplit(flags.servers, ',', absl::SkipWhitespace()),
                           .token = *token,
+                          .allow_insecure = flags.allow_insecure,
                           .timeout = Milliseconds(flags.timeout),
                           .retry_for = Milliseconds(flags.retry_for)};
   if (flags.tls || !(*roots + *certificate + *key + flags.server_name).empty()) {
     options.tls = client::TlsOptions{*roots, *certificate, *key, flags.server_name};
   }
+  return options;
+}
+
+absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags, std::unique_ptr<LocalServer>& local) {
+  if (flags.servers == kLocalServer) return ConnectToLocal(flags, local);
+  RXHASH_ASSIGN_OR_RETURN(const client::Options options, ReadClientOptions(flags));
   auto client = client::Client::Connect(options);
   if (!client.ok() || flags.wait == 0) return client;
   if (absl::Status status = client->WaitUntilReady(Milliseconds(flags.wait)); !status.ok()) return status;

@@ -12,11 +12,15 @@ inline constexpr char kLocalServer[] = "local";
 struct ServerFlags {
   std::string servers = client::kDefaultServer;
   bool tls = false;
+  bool allow_insecure = false;
   std::string ca_file, certificate_file, key_file, server_name, token_file;
   double timeout = 0;
   double retry_for = 60;
   double wait = 0;
 };
+
+// Reads the token and the TLS files as they are now. Not for kLocalServer.
+absl::StatusOr<client::Options> ReadClientOptions(const ServerFlags& flags);
 
 // For kLocalServer it puts the server into `local`, which must outlive the client's use.
 absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags, std::unique_ptr<LocalServer>& local);

@@ -13,6 +13,7 @@
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
 #include "client/connection.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cli {
 namespace {
@@ -62,8 +63,9 @@ struct ServerPins {
 // however slow the others are.
 class KeyFollower {
  public:
-  KeyFollower(const client::Client& client, const Common& common, const FollowOptions& options)
-      : client_options_(client::Connection::Of(client)->options()), common_(common), options_(options) {}
+  KeyFollower(const client::Client& client, const ServerFlags& flags, const Common& common,
+              const FollowOptions& options)
+      : client_options_(client::Connection::Of(client)->options()), flags_(flags), common_(common), options_(options) {}
 
   // Ends every thread's work. An OK `outcome` is the user's wish.
   void Stop(const absl::Status& outcome) {
@@ -121,6 +123,9 @@ class KeyFollower {
     std::map<std::string, std::future<void>> keepers;  // By address.
     for (Findings earlier;;) {
       Findings found;
+      if (const absl::Status read = RereadCredentials(); !read.ok()) {
+        found.faults["reading the token and TLS files"] = MessageOf(read) + "; keeping what was read before";
+      }
       Servers servers;
       for (const std::string& name : client_options_.servers) {
         // A name that does not resolve keeps its last addresses, since the servers there may well be running.
@@ -144,6 +149,19 @@ class KeyFollower {
       }
       if (changed_.wait_for(lock, poll_time_, [this] { return outcome_.has_value(); })) return;
     }
+  }
+
+  // Tokens and certificates are replaced while this runs. A file that is missing or malformed replaces nothing.
+  absl::Status RereadCredentials() {
+    if (flags_.servers == kLocalServer) return absl::OkStatus();
+    RXHASH_ASSIGN_OR_RETURN(client::Options options, ReadClientOptions(flags_));
+    RXHASH_RETURN_IF_ERROR(client::CheckCredentials(options));
+    client_options_.token = std::move(options.token);
+    if (options.tls && client_options_.tls) {
+      options.tls->server_name = client_options_.tls->server_name;
+      client_options_.tls = std::move(options.tls);
+    }
+    return absl::OkStatus();
   }
 
   absl::StatusOr<std::vector<client::Client>> ServersNamed(const std::string& name) const {
@@ -252,7 +270,8 @@ class KeyFollower {
         .Text("mode", Word(best));
   }
 
-  const client::Options& client_options_;
+  client::Options client_options_;  // Only WatchNames uses it.
+  const ServerFlags& flags_;
   const Common& common_;
   const FollowOptions& options_;
   const std::chrono::milliseconds poll_time_ = Milliseconds(options_.poll_seconds);
@@ -270,11 +289,12 @@ class KeyFollower {
 
 }  // namespace
 
-Outcome RunFollow(const client::Client& client, const Common& common, const FollowOptions& options) {
+Outcome RunFollow(const client::Client& client, const ServerFlags& server, const Common& common,
+                  const FollowOptions& options) {
   if (options.poll_seconds <= 0 || options.pin_seconds < 2 * options.poll_seconds) {
     return absl::InvalidArgumentError("--poll must be above 0 and at most half of --pin-for, or pins would lapse");
   }
-  KeyFollower follower(client, common, options);
+  KeyFollower follower(client, server, common, options);
   const Interruption interruption([&follower](const std::string&) { follower.Stop(absl::OkStatus()); });
   if (absl::Status status = follower.Run(); !status.ok()) return status;
   return Exit::kOk;

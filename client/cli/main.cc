@@ -64,6 +64,8 @@ void AddCommonFlags(CLI::App& app, CommandLine& line) {
       ->envname("RXHASH_CLIENT_TLS_SERVER_NAME");
   add_file("--token-file", server.token_file, "RXHASH_CLIENT_TOKEN_FILE",
            "Holds a bearer token; or set RXHASH_CLIENT_TOKEN");
+  app.add_flag("--allow-insecure", server.allow_insecure, "Send the token without TLS, even beyond loopback")
+      ->envname("RXHASH_CLIENT_ALLOW_INSECURE");
   AddSeconds(app, "--timeout", server.timeout, "The deadline of each call [none]")->envname("RXHASH_CLIENT_TIMEOUT");
   AddSeconds(app, "--retry-for", server.retry_for, "How long to wait out a full or lost server or node [60]");
   AddSeconds(app, "--wait", server.wait, "First wait this long for a server to be ready [0]");
@@ -248,7 +250,7 @@ Outcome RunCommand(const std::string& command, CommandLine& line) {
   if (command == "hash") return RunHash(*client, common, line.rows);
   if (command == "verify") return RunVerify(*client, common, line.rows);
   if (command == "nonces") return RunNonces(*client, common, line.nonces);
-  if (line.following) return RunFollow(*client, common, line.follow);
+  if (line.following) return RunFollow(*client, line.server, common, line.follow);
   if (command == "keys") return RunKeys(*client, common, line.keys);
   if (command == "info") return RunInfo(*client, common, line.info);
   return RunBench(*client, common, line.bench);

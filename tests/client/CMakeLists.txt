@@ -17,6 +17,7 @@ function(rxhash_client_test name)
                PYTHONPATH=${PROJECT_BINARY_DIR}/python:${tests}/client:${tests}/deploy:${tests}/e2e)
 endfunction()
 
+rxhash_client_test(answers_test)
 rxhash_client_test(jobs_test)
 rxhash_client_test(tables_test)
 # Programs that were built without a sanitizer cannot load a library that was built with one.

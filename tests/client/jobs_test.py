@@ -136,14 +136,14 @@ class FaultsTest(unittest.TestCase):
         first = 2**32 - 100
         breaks = {first + 7, first + 8, first + 50, first + 99}
         self.server.before_nonce = break_once
-        flags = ("--key=ab", "--input=00000000", f"--first={first}", "--count=100", "--batch-size=30")
+        flags = ("--key=ab", f"--input={'00' * 76}", f"--first={first}", "--count=100", "--batch-size=30")
         expected = [[str(n), fake_hash(b"\xab", n.to_bytes(4, "little")).hex()] for n in range(first, 2**32)]
         self.assertEqual(rxhash(self.server.address, "nonces", *flags).rows, expected)
         self.assertEqual(breaks, set())
         self.assertIn(first + 50, [request.first_nonce for request in self.server.requests])
 
     def test_a_limit_ends_an_open_range(self) -> None:
-        run = rxhash(self.server.address, "nonces", "--key=ab", "--input=00000000", "--first=010", "--limit=3")
+        run = rxhash(self.server.address, "nonces", "--key=ab", f"--input={'00' * 76}", "--first=010", "--limit=3")
         self.assertEqual(run.firsts, ["10", "11", "12"])
 
 
@@ -166,6 +166,21 @@ class SeveralServersTest(unittest.TestCase):
                 message = hash_rows(server.address, 1, f"{flag}=secret", status=2).stderr
                 self.assertIn(flag, message)
                 self.assertNotIn("secret", message)
+
+    def test_a_token_needs_tls_beyond_loopback(self) -> None:
+        token = scratch_folder(self) / "token"
+        token.write_text("sesame\n")
+        with StandInServer() as server:
+            for host in ("127.0.0.1", "localhost", "[::ffff:127.0.0.1]"):
+                hash_rows(server.address.replace("127.0.0.1", host), 1, f"--token-file={token}")
+            # This address reaches the same server, and is not spelled as loopback.
+            other = server.address.replace("127.0.0.1", "0.0.0.0")
+            server.requests.clear()
+            for servers in (other, f"{server.address},{other}"):
+                self.assertIn("--allow-insecure", hash_rows(servers, 1, f"--token-file={token}", status=2).stderr)
+            self.assertEqual(server.requests, [])
+            self.assertEqual(hash_rows(other, 1, f"--token-file={token}", "--allow-insecure").firsts, hashes(1))
+            self.assertEqual(hash_rows(other, 1).firsts, hashes(1))
 
     def test_a_missing_or_malformed_server_is_named(self) -> None:
         gone = f"127.0.0.1:{free_ports(1)[0]}"

@@ -65,6 +65,11 @@ class ShareCallTest(unittest.TestCase):
             self.assertEqual(self.drive(server.address, 3, "wait"), [*hashes(2), "bad share"])
             self.assertEqual(attempts, {b"0": 6, b"1": 3, b"2": 1})
 
+    def test_a_valid_verdict_without_a_hash_is_no_verdict(self) -> None:
+        with StandInServer() as server:
+            server.tamper = lambda response: response.results[0].ClearField("hash")
+            self.assertEqual(self.drive(server.address, 1, "wait"), ["DATA_LOSS"])
+
     def test_it_gives_up(self) -> None:
         self.assertEqual(self.drive(f"127.0.0.1:{free_ports(1)[0]}", 2, "wait"), ["UNAVAILABLE"] * 2)
         with StandInServer() as server:

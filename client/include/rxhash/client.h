@@ -28,6 +28,8 @@ struct Options {
   std::vector<std::string> servers = {kDefaultServer};
   std::optional<TlsOptions> tls;
   std::string token;  // A bearer token, or empty.
+  // Lets the token travel without TLS to a server that is not on loopback. Connect refuses that otherwise.
+  bool allow_insecure = false;
   // The deadline of each call. Zero means none.
   std::chrono::milliseconds timeout{0};
   // How long to go on retrying while servers are full or gone and nothing is answered. Servers that have never been
@@ -61,6 +63,9 @@ class StartedCall {
 };
 
 // Thread-safe. Copies share their connections. Every call but StartVerify blocks, and fails with the gRPC status code.
+//
+// Every answer is checked against its request: a verdict, a commitment or a difficulty must follow from the hash that
+// comes with it, and a range of nonces must be whole and in order. A call whose answer is not so fails with DataLoss.
 class Client {
  public:
   // Fails for a malformed address, token or certificate. Connections are made when they are first needed.
