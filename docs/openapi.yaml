@@ -17,6 +17,7 @@ paths:
     post:
       operationId: hash
       summary: Hashes a batch.
+      description: Up to 16 items run on the CPU, unless routing asks for a GPU, for fast mode or for bulk priority.
       requestBody:
         required: true
         content:
@@ -134,7 +135,8 @@ components:
 
     HashItem:
       type: object
-      description: What it leaves out comes from the request.
+      description: An algorithm or a key that it leaves out comes from the request.
+      required: [input]
       additionalProperties: false
       properties:
         algorithm: {type: string}
@@ -143,6 +145,7 @@ components:
     HashRequest:
       type: object
       description: For Monero the key is the seed hash. The empty key is a key.
+      required: [items]
       additionalProperties: false
       properties:
         algorithm: {type: string, default: rx/0}
@@ -184,6 +187,7 @@ components:
     VerifyRequest:
       type: object
       description: For Monero the key is the seed hash. The algorithm is rx/0, or a whole block's own, unless it is named.
+      required: [items]
       additionalProperties: false
       properties:
         algorithm: {type: string}

@@ -27,7 +27,7 @@ file(CONFIGURE OUTPUT openapi.inc CONTENT "R\"yaml(@openapi@)yaml\"" @ONLY)
 
 rxhash_library(rxhash_server
   SOURCES access.cc algorithm_file.cc context.cc devices.cc endpoint.cc errors.cc events.cc invocation.cc line_writer.cc log.cc metrics.cc
-          options.cc process.cc server.cc supervisor.cc text.cc validate.cc watchdog.cc
+          options.cc process.cc server.cc supervisor.cc text.cc tls.cc validate.cc watchdog.cc
           net/acceptor.cc net/connection.cc net/event_loop.cc net/port.cc net/ports.cc
           http/api.cc http/batch.cc http/call.cc http/json_routes.cc http/listener.cc http/monitoring.cc http/seeded_routes.cc
           json/message.cc json/one_hash.cc pool/listener.cc

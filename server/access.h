@@ -1,17 +1,13 @@
-// Who may call: TLS, client certificates and bearer tokens. No error message here quotes a secret.
+// Who may call: the settings for that, and bearer tokens. No error message here quotes a secret.
 #pragma once
 
 #include <array>
-#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-
-struct ssl_ctx_st;
 
 namespace rxhash::server {
 
@@ -21,17 +17,6 @@ struct AccessOptions {
   std::string tls_client_ca_file;
   std::string token_file;
   bool allow_insecure = false;
-};
-
-// A server's TLS identity, read and checked once for both gRPC and HTTP.
-struct Tls {
-  // Nothing if `options` names no certificate.
-  static absl::StatusOr<std::optional<Tls>> Load(const AccessOptions& options);
-
-  std::string certificate_pem;
-  std::string key_pem;
-  std::string client_ca_pem;  // Empty unless clients must present a certificate.
-  std::shared_ptr<ssl_ctx_st> context;
 };
 
 // The tokens of a file, one to a line. Thread-safe.

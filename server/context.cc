@@ -71,6 +71,8 @@ absl::Status SharedStatus::Exchange(absl::Status status) {
 absl::Status Context::Readiness() const {
   absl::Status status = draining ? absl::UnavailableError("the server is shutting down") : deafness.Get();
   status.Update(engine->Readiness());
+  // The engine would go on with its CPU alone.
+  if (options.backend == BackendChoice::kBoth) status.Update(DeviceLoss());
   return status;
 }
 
@@ -83,10 +85,13 @@ absl::Status Context::Liveness() const {
 absl::Status Context::DeviceLoss() const {
   const scheduler::Snapshot snapshot = engine->GetSnapshot();
   std::string losses;
+  bool has_gpu = false;
   for (const scheduler::DeviceSnapshot& device : snapshot.devices) {
     if (device.lost) absl::StrAppend(&losses, "; ", device.info->name, ": ", device.fault.message());
+    has_gpu |= !device.lost && device.info->kind == DeviceKind::kGpu;
   }
   if (!snapshot.can_serve) return absl::UnavailableError("no device is left" + losses);
+  if (options.backend == BackendChoice::kBoth && !has_gpu) return absl::UnavailableError("no GPU is left" + losses);
   if (options.exit_on_device_loss && !losses.empty()) return absl::UnavailableError("a device is lost" + losses);
   return absl::OkStatus();
 }

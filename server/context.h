@@ -76,6 +76,7 @@ struct Context {
   SharedStatus deafness;  // Not OK while a port is stuck.
   OpenCalls calls;
   std::atomic<bool> draining = false;
+  std::atomic<int64_t> certificate_expiry = 0;  // In Unix time. Zero without TLS.
   Port* rpc_port = nullptr;
   Metrics* metrics = nullptr;
   scheduler::Engine* engine = nullptr;

@@ -1,5 +1,7 @@
 #include "server/devices.h"
 
+#include <array>
+
 #include "server/log.h"
 
 namespace rxhash::server {
@@ -7,7 +9,8 @@ namespace rxhash::server {
 absl::StatusOr<Devices> OpenDevices(const Options& options) {
   service::EngineSettings settings = options;
   settings.gpu.on_warning = service::LogGpuWarnings(Log);
-  return service::OpenDevices(settings, options.backend == BackendChoice::kCpu ? "--backend cpu" : "--backend cuda");
+  constexpr std::array kFlags = {"--backend auto", "--backend cpu", "--backend cuda", "--backend both"};
+  return service::OpenDevices(settings, kFlags[static_cast<size_t>(options.backend)]);
 }
 
 }  // namespace rxhash::server

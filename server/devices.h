@@ -7,7 +7,8 @@ namespace rxhash::server {
 
 using service::Devices;
 
-// The CPU is always among them. Fails with the cause if it cannot be opened, or if `--backend cuda` finds no GPU.
+// The CPU is always among them. Fails with the cause if it cannot be opened, or if `--backend` needs a GPU and there is
+// none.
 absl::StatusOr<Devices> OpenDevices(const Options& options);
 
 }  // namespace rxhash::server

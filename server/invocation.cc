@@ -25,9 +25,10 @@ std::string SettingName(absl::string_view spelling) {
   return absl::StrReplaceAll(absl::AsciiStrToLower(absl::StripAsciiWhitespace(spelling)), {{"_", "-"}});
 }
 
-// The client and the tests use the same prefix.
+// The client, the drop-in and the tests use the same prefix.
 bool IsOtherProgramsVariable(const std::string& name) {
-  return name == "server" || name == "node-login" || name.starts_with("client-") || name.starts_with("test-");
+  return name == "server" || name.starts_with("node-") || name.starts_with("client-") || name.starts_with("drop-in-") ||
+         name.starts_with("test-");
 }
 
 const Setting* FindSetting(const std::vector<Setting>& settings, const std::string& name) {

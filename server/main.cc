@@ -7,6 +7,8 @@
 #include "server/line_writer.h"
 #include "server/process.h"
 #include "server/supervisor.h"
+#include "server/text.h"
+#include "server/tls.h"
 
 namespace rxhash::server {
 namespace {
@@ -38,7 +40,7 @@ absl::Status CheckFiles(const AccessOptions& access) {
 }
 
 int BadSettings(const absl::Status& status, std::string_view preface = "") {
-  std::cerr << "rxhashd: " << preface << status.message() << '\n';
+  std::cerr << "rxhashd: " << preface << WithoutControls(ToStd(status.message())) << '\n';
   return kBadSettings;
 }
 

@@ -84,6 +84,8 @@ struct Families {
 
   Gauges& build_info = Gauge("rxhash_build_info", "Always 1, with the server's version.");
   Gauges& ready = Gauge("rxhash_ready", "1 if the server should be sent work.");
+  Gauges& certificate_expiry =
+      Gauge("rxhash_certificate_expiry_timestamp_seconds", "Unix time at which the TLS chain expires, or 0.");
   Gauges& start_time = Gauge("process_start_time_seconds", "Unix time of the start.");
   Gauges& resident = Gauge("process_resident_memory_bytes", "Resident host memory.");
   Counters& cpu_time = Counter("process_cpu_seconds_total", "User and system time.");
@@ -231,6 +233,7 @@ class PrometheusMetrics final : public Metrics, private Families {
     const std::lock_guard lock(scrape_mutex_);
     ready.Add({}).Set(state.ready ? 1 : 0);
     open_requests.Add({}).Set(static_cast<double>(state.open_call_count));
+    certificate_expiry.Add({}).Set(static_cast<double>(state.certificate_expiry));
     SetProcess();
     SetPorts(state.ports);
     for (const scheduler::Priority priority : scheduler::kPriorities) {

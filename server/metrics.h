@@ -49,6 +49,7 @@ struct LiveState {
   bool ready = false;
   size_t open_call_count = 0;
   PortsSnapshot ports;
+  int64_t certificate_expiry = 0;
 };
 
 // Counts what the engine and the handlers report. Thread-safe.

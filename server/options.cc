@@ -196,7 +196,7 @@ std::vector<Setting> NetworkSettings(Options& o) {
       {group, "tls-client-ca", "FILE", "Require client certificates from these authorities",
        Path(o.access.tls_client_ca_file)},
       {group, "token-file", "FILE", "Require one of these bearer tokens, one to a line", Path(o.access.token_file)},
-      {group, "allow-insecure", "", "Listen beyond loopback with neither TLS nor tokens, or on the pool port",
+      {group, "allow-insecure", "", "Serve beyond loopback without TLS, so that any tokens travel in the clear",
        Switch(o.access.allow_insecure)},
   };
 }
@@ -205,8 +205,9 @@ std::vector<Setting> DeviceSettings(Options& o) {
   using enum BackendChoice;
   const std::string group = "Devices";
   return {
-      {group, "backend", "auto|cpu|cuda", "auto uses the CPU and any GPU; cuda needs a GPU (auto)",
-       Choice(o.backend, {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}})},
+      {group, "backend", "auto|cpu|cuda|both",
+       "auto uses the CPU and any GPU; both needs a GPU; cuda spares the CPU too (auto)",
+       Choice(o.backend, {{"auto", kAuto}, {"cpu", kCpu}, {"cuda", kCuda}, {"both", kBoth}})},
       {group, "algorithm-file", "FILE", "Also serve the variant of RandomX that it defines; may be repeated",
        AlgorithmFile(o.defined_algorithms), true},
       {group, "cpu-threads", "N", "Hashing threads (0: the cores, within the container's limit)",
@@ -317,19 +318,27 @@ absl::Status CheckAccess(const Options& options) {
         absl::StrCat("--pool-listen ", options.pool_listen->ToString(),
                      " is beyond loopback, and its protocol has neither TLS nor tokens: give --allow-insecure"));
   }
-  if (tls || !access.token_file.empty() || access.allow_insecure) return absl::OkStatus();
-  for (const auto& endpoint : {std::optional(options.listen), options.metrics_listen, options.http_listen}) {
-    if (endpoint && !endpoint->IsLoopback()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(endpoint->ToString(),
-                       " is beyond loopback, and nothing protects this server: give --tls-cert "
-                       "and --tls-key, or --token-file, or else --allow-insecure"));
-    }
+  if (tls || access.allow_insecure) return absl::OkStatus();
+  const auto refuse = [](const Endpoint& endpoint, const char* danger) {
+    return absl::InvalidArgumentError(absl::StrCat(endpoint.ToString(), " is beyond loopback, and ", danger,
+                                                   ": give --tls-cert and --tls-key, or else --allow-insecure"));
+  };
+  const bool tokens = !access.token_file.empty();
+  if (const std::optional<Endpoint> api = options.ExposedApi()) {
+    return refuse(*api, tokens ? "tokens would cross the network in the clear" : "nothing protects this server");
+  }
+  if (!tokens && options.metrics_listen && !options.metrics_listen->IsLoopback()) {
+    return refuse(*options.metrics_listen, "nothing protects this server");
   }
   return absl::OkStatus();
 }
 
 }  // namespace
+
+std::optional<Endpoint> Options::ExposedApi() const {
+  if (!listen.IsLoopback()) return listen;
+  return http_listen && !http_listen->IsLoopback() ? http_listen : std::nullopt;
+}
 
 std::vector<Setting> SettingsOf(Options& options) {
   std::vector<Setting> all;

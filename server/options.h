@@ -46,6 +46,9 @@ struct Options : service::EngineSettings {
   Duration drain_timeout = std::chrono::seconds(25);
   LogFormat log_format = LogFormat::kText;
   LogLevel log_level = LogLevel::kInfo;
+
+  // The address of gRPC or of the HTTP API, if one of them is beyond loopback. These are the ports that take tokens.
+  std::optional<Endpoint> ExposedApi() const;
 };
 
 // One setting. It is the flag --NAME, the variable RXHASH_NAME, and `NAME = value` in a config file.

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/cpu/pages.h"
+#include "engine/system/status.h"
 #include "server/http/routes.h"
 #include "server/text.h"
 
@@ -20,7 +21,7 @@ absl::Status CheckRoomForAKey(const scheduler::Options& options, const keys::Mem
 }
 
 void WarnOfExposure(const Options& options) {
-  const bool exposed = !options.listen.IsLoopback() || (options.http_listen && !options.http_listen->IsLoopback());
+  const bool exposed = options.ExposedApi().has_value();
   const bool tokens = !options.access.token_file.empty();
   if (exposed && !tokens && options.access.tls_client_ca_file.empty()) {
     Log(LogLevel::kWarning, "anyone who can reach this server may call it");
@@ -40,6 +41,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Options options, Devices d
   if (!tls.ok()) return tls.status();
   std::unique_ptr<Server> server(new Server(std::move(options)));
   server->tls_ = *std::move(tls);
+  if (server->tls_) server->context_.certificate_expiry = absl::ToUnixSeconds(server->tls_->expiry);
   if (absl::Status status = server->ReloadTokens(); !status.ok()) return status;
   if (absl::Status status = server->StartEngine(std::move(devices)); !status.ok()) return status;
   if (absl::Status status = server->OpenPorts(); !status.ok()) return status;
@@ -127,8 +129,10 @@ absl::StatusOr<bool> Server::ReloadTls() {
   std::optional<Tls>& tls = *loaded;
   const auto files = [](const Tls& of) { return std::tie(of.certificate_pem, of.key_pem, of.client_ca_pem); };
   if (!tls || files(*tls) == files(*tls_)) return false;
-  if (absl::Status status = rpc_->UseTls(*tls); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(tls->CheckCanReplace(*tls_));
+  RXHASH_RETURN_IF_ERROR(rpc_->UseTls(*tls));
   if (http_ != nullptr) http_->UseTls(tls->context);
+  context_.certificate_expiry = absl::ToUnixSeconds(tls->expiry);
   tls_ = std::move(tls);
   return true;
 }

@@ -6,6 +6,7 @@
 #include "server/events.h"
 #include "server/http/listener.h"
 #include "server/pool/listener.h"
+#include "server/tls.h"
 #include "server/watchdog.h"
 
 namespace rxhash::server {

@@ -39,7 +39,7 @@ int AwaitSignal(Duration time) {
 
 int CannotServe(absl::string_view cause) {
   Log(LogLevel::kError, "cannot serve", {{"cause", ToStd(cause)}});
-  NotifySystemd(absl::StrCat("STATUS=cannot serve: ", cause.substr(0, cause.find('\n'))));
+  NotifySystemd("STATUS=cannot serve: " + WithoutControls(ToStd(cause)));
   return kCannotServe;
 }
 
@@ -87,18 +87,27 @@ void PrepareProcess() {
   LineWriter::StandardOutput();
 }
 
-void Reload(Server& server, const Options& options) {
+void ReloadTokens(Server& server) {
   if (const absl::Status status = server.ReloadTokens(); status.ok()) {
     Log(LogLevel::kInfo, "tokens reloaded");
   } else {
     Log(LogLevel::kError, "keeping the earlier tokens", {{"cause", ToStd(status.message())}});
   }
-  if (options.access.tls_certificate_file.empty()) return;
+}
+
+void ReloadCertificate(Server& server) {
   if (const absl::StatusOr<bool> changed = server.ReloadTls(); changed.ok()) {
     Log(LogLevel::kInfo, *changed ? "certificate reloaded" : "certificate unchanged");
   } else {
     Log(LogLevel::kError, "keeping the earlier certificate", {{"cause", ToStd(changed.status().message())}});
   }
+}
+
+void Reload(Server& server, const AccessOptions& access) {
+  const bool has_tokens = !access.token_file.empty(), has_tls = !access.tls_certificate_file.empty();
+  if (has_tokens) ReloadTokens(server);
+  if (has_tls) ReloadCertificate(server);
+  if (!has_tokens && !has_tls) Log(LogLevel::kWarning, "nothing to reload: the server has neither tokens nor TLS");
 }
 
 // The main thread only watches and takes signals, so that it can end the process whatever else is stuck. The two
@@ -145,7 +154,7 @@ class Supervisor {
     uint64_t round_count = 0;
     for (Duration waited{}, stuck_for{};; waited += kTick) {
       if (const int signal = AwaitSignal(kTick); signal == SIGHUP) {
-        Reload(*server_, options_);
+        Reload(*server_, options_.access);
       } else if (signal != 0) {
         return absl::OkStatus();
       }

@@ -27,6 +27,18 @@ std::string Excerpt(std::string_view text) {
   return absl::StrCat("\"", absl::CHexEscape(ToAbsl(text.substr(0, kShown))), text.size() > kShown ? "...\"" : "\"");
 }
 
+std::string WithoutControls(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    // U+0080 to U+009F.
+    const bool is_c1 = text.size() >= 2 && text[0] == '\xC2' && (static_cast<uint8_t>(text[1]) & 0xE0) == 0x80;
+    const std::string_view next = text.substr(0, is_c1 ? 2 : 1);
+    shown += is_c1 || absl::ascii_iscntrl(text[0]) ? absl::CHexEscape(ToAbsl(next)) : std::string(next);
+    text.remove_prefix(next.size());
+  }
+  return shown;
+}
+
 std::string JsonString(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
 }

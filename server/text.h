@@ -23,6 +23,9 @@ std::optional<std::string> FromHex(std::string_view hex);
 // The start of a user's text, quoted and in plain ASCII, for an error message.
 std::string Excerpt(std::string_view text);
 
+// `text` with each control character, which a terminal would obey, spelled as an escape. Other UTF-8 stays as it is.
+std::string WithoutControls(std::string_view text);
+
 // `text` as a JSON string in plain ASCII. Bytes that are not UTF-8 become U+FFFD.
 std::string JsonString(std::string_view text);
 

@@ -4,7 +4,7 @@ services:
     build:
       target: cuda
     environment:
-      RXHASH_BACKEND: cuda
+      RXHASH_BACKEND: both
     deploy:
       resources:
         reservations:

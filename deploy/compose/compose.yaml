@@ -10,7 +10,7 @@ services:
       context: ../..
       dockerfile: deploy/docker/Dockerfile
       target: cpu
-    # Replace --allow-insecure with TLS or tokens before you publish the port any wider.
+    # Replace --allow-insecure with TLS and tokens before you publish the port any wider.
     command: [--allow-insecure, --log-format=json]
     ports: ["127.0.0.1:39094:39094"]
     read_only: true

@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f deploy/docker/Dockerfile --target cpu -t rxhash:0.1.0 .
 #   docker build -f deploy/docker/Dockerfile --target cuda -t rxhash:0.1.0-cuda .
-# The server listens on every interface, so it starts only with TLS, a token file or --allow-insecure.
+# The server listens on every IPv4 address, so it starts only with TLS or --allow-insecure.
 
 # Any Debian 12, and any image that has the CUDA Toolkit in /usr/local/cuda-13.0.
 ARG BASE_IMAGE=docker.io/library/debian:12-slim
@@ -45,8 +45,8 @@ ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENV NVIDIA_REQUIRE_CUDA="cuda>=13.0"
 # Where GKE mounts the driver.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
-# Exit without a card, instead of serving on the CPU. Pass --backend=auto to use the CPU for requests as well.
-ENV RXHASH_BACKEND=cuda
+# Shares run on the CPU and bulk work on both. Without a GPU the server exits, unless it is given --backend=auto.
+ENV RXHASH_BACKEND=both
 COPY --from=build-cuda /opt/rxhash /opt/rxhash
 
 FROM runtime AS cpu

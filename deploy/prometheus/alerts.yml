@@ -32,6 +32,13 @@ groups:
           summary: "{{ $labels.instance }} keeps restarting."
           action: Read the end of its log. If it was killed for memory, lower --host-memory.
 
+      - alert: RxhashCertificateExpiring
+        expr: (rxhash_certificate_expiry_timestamp_seconds > 0) - time() < 3 * 24 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} expires within three days, or has expired."
+          action: Renew it and send SIGHUP, or restart the pod. The log says if the new one was refused.
+
       - alert: RxhashWrongHashes
         expr: increase(rxhash_audit_mismatches_total[1h]) > 0
         labels: {severity: critical}

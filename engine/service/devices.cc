@@ -17,7 +17,7 @@ absl::StatusOr<Devices> OpenDevices(const EngineSettings& settings, absl::string
   devices.backends.push_back(*std::move(cpu));
   if (settings.backend == BackendChoice::kCpu) return devices;
 
-  const bool required = settings.backend == BackendChoice::kCuda;
+  const bool required = settings.backend != BackendChoice::kAuto;
   cuda::Options gpu_options = settings.gpu;
   gpu_options.light_only = settings.engine.mode == scheduler::ModePolicy::kLight;
   // A compiler at work takes tens of MiB, so a small budget has one for each GiB.
@@ -39,7 +39,9 @@ absl::StatusOr<Devices> OpenDevices(const EngineSettings& settings, absl::string
   }
   devices.reason =
       absl::StrCat(gpus->size(), gpus->size() == 1 ? " GPU" : " GPUs",
-                   required ? absl::StrCat(", as ", choice, " asks; the CPU only rechecks") : " and the CPU");
+                   settings.backend == BackendChoice::kCuda
+                       ? absl::StrCat(", as ", choice, " asks; the CPU rechecks, and takes the work that asks for it")
+                       : " and the CPU");
   for (const std::string& cause : *skipped) absl::StrAppend(&devices.reason, "; skipped ", cause);
   for (auto& gpu : *gpus) devices.backends.push_back(std::move(gpu));
   return devices;

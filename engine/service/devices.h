@@ -7,7 +7,12 @@
 
 namespace rxhash::service {
 
-enum class BackendChoice { kAuto, kCpu, kCuda };
+enum class BackendChoice {
+  kAuto,  // The CPU, and any GPU that can be used.
+  kCpu,
+  kCuda,  // Needs a GPU. The CPU takes only its checks of the GPUs, and the work that asks for it.
+  kBoth,  // Needs a GPU, and uses the CPU as kAuto does.
+};
 
 struct EngineSettings {
   BackendChoice backend = BackendChoice::kAuto;
@@ -26,8 +31,8 @@ struct Devices {
   size_t skipped_gpu_count = 0;  // Cards that cannot be used. `reason` names them.
 };
 
-// The CPU is always among them. Fails with the cause if it cannot be opened, or if kCuda finds no GPU. `choice` is how
-// the user spelled settings.backend, for messages.
+// The CPU is always among them. Fails with the cause if it cannot be opened, or if a GPU is needed and none found.
+// `choice` is how the user spelled settings.backend, for messages.
 absl::StatusOr<Devices> OpenDevices(const EngineSettings& settings, absl::string_view choice);
 
 }  // namespace rxhash::service

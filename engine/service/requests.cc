@@ -34,8 +34,9 @@ std::optional<Flaw> FlawOf(const absl::Status& status) {
 }
 
 absl::StatusOr<const randomx::Algorithm*> AlgorithmNamed(std::string_view name) {
-  if (const randomx::Algorithm* found = randomx::FindAlgorithm(name.empty() ? "rx/0" : name)) return found;
+  // No algorithm has so long a name. Every item of a request may share this one, so the rest of it is never read.
   constexpr size_t kShown = 64;
+  if (const auto* found = randomx::FindAlgorithm(name.empty() ? "rx/0" : name.substr(0, kShown))) return found;
   std::string known_names;
   for (const randomx::Algorithm& known : randomx::Algorithms()) known_names.append(" ").append(known.name);
   return Refuse(Flaw::kUnknownAlgorithm, "unknown algorithm \"", absl::CHexEscape(std::string(name.substr(0, kShown))),

@@ -35,7 +35,7 @@ class HttpApi {
     if (request.method != route->verb) return Answer(reply, Use(route->verb));
     // A browser cannot be left to refuse the page itself: it sends some requests without asking, and all of them if the
     // page's own name has been made to resolve to this server.
-    if (is_foreign && route->refuses_foreign_pages) {
+    if (is_foreign) {
       return Answer(reply,
                     {403, absl::StrCat("--http-origin does not name the origin ", Excerpt(ToStd(origin)), "\n")});
     }

@@ -12,7 +12,7 @@ HttpResponse Monitor(const Context& context, const HttpRequest& request) {
   if (request.method != "GET") return {.status = 405, .body = "use GET\n", .headers = {{"Allow", "GET, HEAD"}}};
   if (request.path == "/metrics") {
     const LiveState state{context.engine->GetSnapshot(), context.Readiness().ok(), context.calls.count(),
-                          context.ports.GetSnapshot()};
+                          context.ports.GetSnapshot(), context.certificate_expiry};
     return {200, context.metrics->Scrape(state), "text/plain; version=0.0.4; charset=utf-8"};
   }
   if (request.path == "/readyz") return ProbeAnswer(context.Readiness(), "ready\n");

@@ -12,7 +12,6 @@ struct HttpRoute {
   ErrorResponse describe;
   // For a caller that has been admitted.
   std::function<HttpListener::Abandon(const HttpRequest&, const HttpCallPtr&)> serve;
-  bool refuses_foreign_pages = true;  // Those whose origin --http-origin does not name.
 };
 
 // Here and below, `context` must outlive the work of what is returned.

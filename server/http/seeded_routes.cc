@@ -1,4 +1,5 @@
-// The HTTP API of randomx-service 1.0.2. docs/http.md describes it.
+// The HTTP API of randomx-service 1.0.2. docs/http.md describes it. Its callers judge miners by the bare hashes, which
+// nothing rechecks, so all of its work runs on the CPU.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
@@ -112,7 +113,7 @@ class SeededApi : public std::enable_shared_from_this<SeededApi> {
   HttpListener::Abandon Info(const HttpRequest& /*request*/, const HttpCallPtr& call) {
     size_t threads = 0;
     for (const auto& device : context_.engine->GetSnapshot().devices) {
-      if (!device.checks_only) threads += device.info->worker_count;
+      if (device.info->kind == DeviceKind::kCpu) threads += device.info->worker_count;
     }
     const std::optional<std::string> seed = seed_.Get();
     std::string info =
@@ -132,7 +133,7 @@ class SeededApi : public std::enable_shared_from_this<SeededApi> {
     if (const absl::Status status = CheckKey(*seed, seed_limits); !status.ok()) return call->Fail(status);
 
     // Light mode is enough to answer. The engine builds a dataset behind it where its policy calls for one.
-    scheduler::KeyRequest key{.id = keys::KeyId(algorithm_, AsBytes(*seed))};
+    scheduler::KeyRequest key{.id = keys::KeyId(algorithm_, AsBytes(*seed)), .device = DeviceKind::kCpu};
     context_.engine->PrepareKey(key).IgnoreError();
     key.mode = Mode::kLight;
     const auto done = [self = shared_from_this(), call,
@@ -189,7 +190,7 @@ class SeededApi : public std::enable_shared_from_this<SeededApi> {
       if (response.ok()) self->hash_count_ += results->size();
       call->End(response.status(), response.ok() ? *response : PlainError(response.status()));
     };
-    return context_.engine->Submit(items, {.client = call->ClientByConnection()}, done);
+    return context_.engine->Submit(items, {.device = DeviceKind::kCpu, .client = call->ClientByConnection()}, done);
   }
 
   Context& context_;
@@ -208,8 +209,7 @@ std::vector<HttpRoute> SeededRoutes(Context& context) {
       if (request.body.size() <= kMaxSeededBodyBytes) return std::invoke(serve, *api, request, call);
       return call->Fail(Refuse(v1::ERROR_REASON_INPUT_TOO_LONG, "the body is longer than the limit of 256 KiB"));
     };
-    // Their callers include pages behind a proxy, which need no setting with randomx-service.
-    return HttpRoute{path, verb, method, PlainError, within_limit, /*refuses_foreign_pages=*/false};
+    return HttpRoute{path, verb, method, PlainError, within_limit};
   };
   return {
       route("/info", "GET", Method::kHttpInfo, &SeededApi::Info),

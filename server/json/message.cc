@@ -20,6 +20,13 @@ std::string NameOf(const Descriptor* descriptor) {
 
 bool IsDifficulty(const Field* field) { return NameOf(field).ends_with("difficulty"); }
 
+// Protobuf cannot tell these fields from empty ones when they are left out, as JavaScript leaves out what is undefined.
+// Elsewhere the message itself shows what is missing.
+bool IsRequired(const Field* field) {
+  return NameOf(field) == "items" ||
+         (field->containing_type() == v1::HashItem::descriptor() && field->number() == v1::HashItem::kInputFieldNumber);
+}
+
 // What a value of the field must be, for an error message. Requests have no fields of other types.
 std::string ExpectedValue(const Field* field) {
   if (field->is_repeated()) return "an array of objects";
@@ -68,6 +75,13 @@ class MessageReader final : public JsonReader {
   }
 
   bool end_object() override {
+    Level& level = levels_.back();
+    level.field = nullptr;
+    const auto* type = level.message->GetDescriptor();
+    for (int i = 0; i < type->field_count(); ++i) {
+      if (!IsRequired(type->field(i)) || level.seen.contains(type->field(i))) continue;
+      return Stop(Refuse(v1::ERROR_REASON_INPUT_MISSING, absl::StrCat(Path(), " has no ", NameOf(type->field(i)))));
+    }
     levels_.pop_back();
     return true;
   }
@@ -138,7 +152,10 @@ class MessageReader final : public JsonReader {
 
   bool WrongValue() { return Fail("must be " + (levels_.empty() ? "an object" : ExpectedValue(levels_.back().field))); }
 
-  bool Fail(const std::string& fault) {
+  bool Fail(const std::string& fault) { return Malformed(absl::StrCat(Path(), " ", fault)); }
+
+  // Where the parser is, such as "items[2].input".
+  std::string Path() const {
     std::string path;
     for (const Level& level : levels_) {
       if (level.field == nullptr) break;
@@ -146,7 +163,7 @@ class MessageReader final : public JsonReader {
       if (!level.in_array || &level == &levels_.back()) continue;
       absl::StrAppend(&path, "[", level.message->GetReflection()->FieldSize(*level.message, level.field) - 1, "]");
     }
-    return Malformed(absl::StrCat(path.empty() ? "the request" : path, " ", fault));
+    return path.empty() ? "the request" : path;
   }
 
   const Limits& limits_;
@@ -167,7 +184,7 @@ std::string ValueToJson(const Message& message, const Field* field) {
   if (field->type() == Field::TYPE_BOOL) return reflection.GetBool(message, field) ? "true" : "false";
   if (field->type() == Field::TYPE_INT32) return std::to_string(reflection.GetInt32(message, field));
   if (field->type() == Field::TYPE_INT64) return std::to_string(reflection.GetInt64(message, field));
-  if (!reflection.HasField(message, field)) return "";
+  if (!reflection.HasField(message, field) && !IsRequired(field)) return "";
   if (field->type() == Field::TYPE_MESSAGE) return MessageToJson(reflection.GetMessage(message, field));
   if (field->type() == Field::TYPE_ENUM) return JsonString(NameOf(reflection.GetEnum(message, field)));
   const std::string text = reflection.GetString(message, field);

@@ -8,8 +8,8 @@
 namespace rxhash::server {
 
 // Fills the empty `message`. An unknown or repeated field, a null and a value of the wrong type are MALFORMED_REQUEST,
-// with the field's path. A whole number may stand for a difficulty. It stops at the first item past
-// the limit, and takes time and memory in proportion to `text`.
+// with the field's path. Absent `items`, or an absent `input` to hash, are INPUT_MISSING. A whole number may stand for
+// a difficulty. It stops at the first item past the limit, and takes time and memory in proportion to `text`.
 absl::Status MessageFromJson(std::string_view text, const Limits& limits, google::protobuf::Message& message);
 
 // Leaves out empty strings and bytes, unspecified enum values and absent messages.

@@ -166,7 +166,9 @@ CalcPowCall ReadCalcPow(std::string_view body, const Limits& limits) {
   const absl::StatusOr<nlohmann::json> call = ParseSmallObject(body, limits);
   if (!call.ok()) return {.request = call.status()};
   CalcPowCall read{.request = CalcPowRequest(*call)};
-  if (const auto id = call->find("id"); id != call->end() && id->is_primitive()) read.id = id->dump();
+  if (const auto id = call->find("id"); id != call->end() && id->is_primitive()) {
+    read.id = id->dump(-1, ' ', /*ensure_ascii=*/true);
+  }
   return read;
 }
 

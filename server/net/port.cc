@@ -53,8 +53,7 @@ const char* Name(CutReason reason) {
 }
 
 absl::StatusOr<std::unique_ptr<Port>> Port::Bind(std::string name, const Endpoint& endpoint) {
-  // gRPC's own listeners take IPv6 as well when they are given 0.0.0.0, and its clients count on that.
-  const int socket = ListenOn(name == "grpc" && endpoint.host == "0.0.0.0" ? Endpoint{"::", endpoint.port} : endpoint);
+  const int socket = ListenOn(endpoint);
   if (socket < 0) {
     const char* cause = std::strerror(errno);
     return absl::UnavailableError(absl::StrCat("cannot listen on ", endpoint.ToString(), ": ", cause));

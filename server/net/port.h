@@ -28,7 +28,7 @@ class Port {
   // Descriptors that a port takes beyond its limit, for connections that are cut and not yet closed.
   static constexpr size_t kSpareDescriptors = 4;
 
-  // The socket does not block. [::] takes IPv4 as well, or IPv4 alone on a host without IPv6.
+  // The socket does not block. 0.0.0.0 takes IPv4 alone. [::] takes both, or IPv4 alone on a host without IPv6.
   static absl::StatusOr<std::unique_ptr<Port>> Bind(std::string name, const Endpoint& endpoint);
   Port(const Port&) = delete;
   Port& operator=(const Port&) = delete;

@@ -127,11 +127,13 @@ struct EncodedAnswer {
 
 RpcCall::RpcCall(Context& context, Method method, grpc::CallbackServerContext& rpc)
     : limits_(context.options.limits),
+      tokens_(context.tokens),
       peer_(rpc.peer()),
+      authorization_(AuthorizationOf(rpc)),
       call_(context, method, peer_),
       rpc_(rpc),
       connection_(context.rpc_port->Find(peer_)),
-      admission_(call_.Admit(AuthorizationOf(rpc))),
+      admission_(call_.Admit(authorization_)),
       deadline_(DeadlineOf(rpc)),
       streams_requests_(method == Method::kVerifyStream) {}
 

@@ -16,6 +16,10 @@ class RpcCall {
   // Not OK if the caller's token is missing or wrong.
   const absl::Status& admission() const { return admission_; }
 
+  // The same by the token file as it is now. A stream asks at each message, so that it ends when its token is
+  // withdrawn.
+  absl::Status CheckTokenAgain() const { return tokens_.Admit(authorization_, peer_).status(); }
+
   // With the caller's name and deadline.
   scheduler::JobOptions job_options() const { return {.client = call_.client(), .deadline = deadline_}; }
 
@@ -41,7 +45,9 @@ class RpcCall {
   absl::Status WithDeadline(const absl::Status& outcome) const;
 
   const Limits& limits_;
+  const Tokens& tokens_;
   const std::string peer_;
+  const std::string authorization_;
   Call call_;
   grpc::CallbackServerContext& rpc_;
   const std::shared_ptr<Connection> connection_;

@@ -214,6 +214,14 @@ absl::StatusOr<scheduler::Handle> SubmitItems(const Context& context, const Requ
   });
 }
 
+// A pool that asks for a few hashes compares them with its miners' claims, and bans on a difference. The server cannot
+// know which hash that will be, so it cannot recheck it as it does a verdict. Fast mode is left out because the CPU may
+// have no room for a dataset.
+bool AsksForShares(const v1::HashRequest& request) {
+  return static_cast<size_t>(request.items_size()) <= scheduler::kInteractiveItemCount &&
+         request.routing().priority() != v1::PRIORITY_BULK && request.routing().mode() != v1::MODE_FAST;
+}
+
 absl::StatusOr<scheduler::Handle> SubmitKey(const Context& context, const v1::PrepareKeyRequest& request,
                                             scheduler::JobOptions& options, const Done<v1::PrepareKeyResponse>& done) {
   const absl::StatusOr<scheduler::Item> item = KeyedItem(request, request, context.options.limits);
@@ -258,6 +266,7 @@ absl::StatusOr<scheduler::NonceRange> ReadNonceRange(const v1::HashNoncesRequest
 
 scheduler::Handle Submit(const Context& context, const v1::HashRequest& request, scheduler::JobOptions options,
                          const Done<v1::HashResponse>& done) {
+  if (AsksForShares(request)) options.device = DeviceKind::kCpu;  // Unless the request's routing names a device.
   return HandleOrFail(SubmitItems<HashItems>(context, request, options, done), done);
 }
 
@@ -274,6 +283,7 @@ scheduler::Handle Submit(const Context& context, const v1::PrepareKeyRequest& re
 scheduler::Handle SubmitOne(const Context& context, const absl::StatusOr<v1::HashRequest>& request,
                             scheduler::JobOptions options, const Done<std::string>& done) {
   if (!request.ok()) return HandleOrFail(request.status(), done);
+  options.device = DeviceKind::kCpu;
   return Submit(context, *request, std::move(options), [done](const absl::StatusOr<v1::HashResponse>& response) {
     if (!response.ok()) return done(response.status());
     const v1::HashResult& result = response->results(0);

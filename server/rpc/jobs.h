@@ -19,7 +19,7 @@ scheduler::Handle Submit(const Context& context, const v1::PrepareKeyRequest& re
                          const Done<v1::PrepareKeyResponse>& done);
 
 // For a protocol that asks for one hash, and has no place for an item's own error. `request` has one item, or is the
-// error of reading it.
+// error of reading it. The CPU computes the hash, since the caller judges a miner by it and nothing rechecks it.
 scheduler::Handle SubmitOne(const Context& context, const absl::StatusOr<v1::HashRequest>& request,
                             scheduler::JobOptions options, const Done<std::string>& done);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/context.h"
+#include "server/tls.h"
 
 namespace rxhash::server {
 

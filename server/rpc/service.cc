@@ -142,6 +142,7 @@ class NonceCall final : public OneRequestCall {
     work_ = call_.connection().HoldWork(0);
     job_->stream().Next([this](const absl::StatusOr<scheduler::NonceChunk>& chunk) {
       if (!chunk.ok()) return End(chunk.status());
+      if (const absl::Status admission = call_.CheckTokenAgain(); !admission.ok()) return End(admission);
       last_ = chunk->last;
       bytes_ = call_.Encode(job_->Report(*chunk));
       work_.reset();

@@ -75,9 +75,9 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     if (!ok) return StopReading(absl::OkStatus());
     const size_t bytes = incoming_.Length();
     v1::VerifyStreamRequest request;
-    if (const absl::Status status = call_.Decode(incoming_, request); !status.ok()) {
-      return StopReading(status);
-    }
+    absl::Status status = call_.Decode(incoming_, request);
+    status.Update(call_.CheckTokenAgain());
+    if (!status.ok()) return StopReading(status);
     const size_t item_count = request.batch().items_size();
     const auto exchange = std::make_shared<Exchange>();
     scheduler::JobOptions options = call_.job_options();

@@ -265,3 +265,17 @@ tests:
             exp_annotations:
               summary: gpu0 of a failed to make a key's kernel, and may be slow.
               action: rxhash info gives the cause. Check the driver's installation and the host's free memory.
+
+  - interval: 1h
+    input_series:
+      - {series: 'rxhash_certificate_expiry_timestamp_seconds{instance="a"}', values: 262800x2}
+      - {series: 'rxhash_certificate_expiry_timestamp_seconds{instance="no-tls"}', values: 0x2}
+    alert_rule_test:
+      - {eval_time: 1h, alertname: RxhashCertificateExpiring}
+      - eval_time: 2h
+        alertname: RxhashCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The certificate of a expires within three days, or has expired.
+              action: Renew it and send SIGHUP, or restart the pod. The log says if the new one was refused.

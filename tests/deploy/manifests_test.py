@@ -41,8 +41,19 @@ class HelmTest(unittest.TestCase):
 
     def test_refuses_unsafe_values(self) -> None:
         self.assertIn("allowInsecure", run("helm", "template", "pool", CHART, status=1))
+        self.assertIn(
+            "in the clear", run("helm", "template", "pool", CHART, "--set", "tokens.existingSecret=a", status=1)
+        )
         values = "allowInsecure=true,tls.requireClientCertificate=true"
         self.assertIn("needs tls.existingSecret", run("helm", "template", "pool", CHART, "--set", values, status=1))
+
+    def test_tokens_travel_in_the_clear_only_on_request(self) -> None:
+        for tls in ("", "certificate"):
+            values = f"allowInsecure=true,tokens.existingSecret=a,follow.node=n,tls.existingSecret={tls}"
+            (container,) = self.render(values)["Deployment/pool-rxhash-follow"]["spec"]["template"]["spec"][
+                "containers"
+            ]
+            self.assertEqual("--allow-insecure" in container["args"], not tls)
 
     def test_refuses_a_value_that_it_does_not_know(self) -> None:
         for value in ("gpu.cout=1", "replicas=3", "gpu.count=two", "logFormat=xml", "hostMemory=lots"):
@@ -159,6 +170,7 @@ class HelmTest(unittest.TestCase):
         (container,) = pod["containers"]
         self.assertEqual(container["image"], f"rxhash:{VERSION}-cuda")
         self.assertEqual(container["resources"]["limits"]["nvidia.com/gpu"], 2)
+        self.assertIn("--backend=both", container["args"])
 
         root = scratch_folder(self)
         secrets = {volume["name"]: volume["secret"]["secretName"] for volume in pod["volumes"]}
@@ -181,13 +193,14 @@ class OtherFilesTest(unittest.TestCase):
         variables = (f"{name}={value}" for name, value in image_environment("cuda").items())
         flags = ("--listen=127.0.0.1:0", "--metrics-listen=off")
         log = run("env", "CUDA_VISIBLE_DEVICES=-1", *variables, BIN / "rxhashd", *flags, status=1)
-        self.assertIn("needs a GPU", log)
+        self.assertIn("--backend both needs a GPU", log)
 
     @needs("docker-compose")
     def test_compose(self) -> None:
         files = ("--file", DEPLOY / "compose/compose.yaml", "--file", DEPLOY / "compose/compose.cuda.yaml")
         services = json.loads(run("docker-compose", *files, "--profile=follow", "config", "--format=json"))["services"]
         server = services["rxhashd"]
+        self.assertEqual(server["environment"]["RXHASH_BACKEND"], image_environment("cuda")["RXHASH_BACKEND"])
         check_settings(*server["command"], environment=image_environment() | server["environment"])
         dockerfile = Path(server["build"]["context"], server["build"]["dockerfile"])
         self.assertIn(f" AS {server['build']['target']}\n", dockerfile.read_text())

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -173,7 +174,8 @@ class FrontsTest(unittest.TestCase):
             request = item["post"]["requestBody"]["content"]["application/json"]
             example = request["example"] | {"key": BLOCK_KEY}
             cases = [(example, 200), (example | {"blob": "00"}, 400), (example | {"key": "a2V5"}, 400)]
-            cases += [(SHARES, 200 if path == "/v1/verify" else 400), ({"items": [{}] * 65_537}, 413)]
+            cases += [(SHARES, 200 if path == "/v1/verify" else 400), ({"items": [{"input": ""}] * 65_537}, 413)]
+            cases += [({"key": BLOCK_KEY}, 400), (example | {"items": [{}]}, 400 if path == "/v1/hash" else 200)]
             for body, expected in cases:
                 if expected == 200:
                     check_schema(body, request["schema"])
@@ -235,7 +237,9 @@ class FrontsTest(unittest.TestCase):
         node = self.enterContext(monerod(difficulty=1, login=LOGIN))
         tokens = scratch_folder(self) / "tokens"
         tokens.write_text("a-token-for-the-proxy\n")
-        process = self.enterContext(background(BIN / "rxhashd", *SMALL_SERVER, *FRONTS, "--token-file", tokens))
+        flags = (*SMALL_SERVER, *FRONTS, f"--warm-key={BLOCK_KEY}")
+        process = self.enterContext(background(BIN / "rxhashd", *flags, "--token-file", tokens))
+        self.addCleanup(process.kill)
         server = Addresses(**dict(line.split() for line in read_until(process, "ready")[:-1]))
         settings = {
             "RXHASH_NODE": node.url.removeprefix("http://"),
@@ -243,7 +247,7 @@ class FrontsTest(unittest.TestCase):
             "RXHASH_CHECK_PORT": server.metrics.rpartition(":")[2],
             "RXHASH_CLIENT_TOKEN": tokens.read_text().strip(),
         }
-        url, log = self.start_haproxy(settings)
+        url, _ = self.start_haproxy(settings)
         node.url = url
 
         def count_of_ours() -> int:
@@ -260,7 +264,7 @@ class FrontsTest(unittest.TestCase):
             self.assertRegex(node.call("calc_pow", CALC_POW | change), "^[0-9a-f]{64}$")
         self.assertEqual(count_of_ours(), 1)
 
-        # Ready without an HTTP port; an HTTP port without being ready; and a server that dies.
+        # Ready without an HTTP port; an HTTP port without being ready; and a wrong token.
         closed_port = free_ports(1)[0]
         for fault in ({"RXHASH_HTTP": f"127.0.0.1:{closed_port}"}, {"RXHASH_CHECK_PORT": str(closed_port)}):
             node.url, other_log = self.start_haproxy(settings | fault)
@@ -269,9 +273,15 @@ class FrontsTest(unittest.TestCase):
         node.url = url
         self.assertEqual(node.call("calc_pow", CALC_POW), BLOCK_HASH)
         self.assertEqual(count_of_ours(), 2)
-        process.kill()
-        next(line for line in log if "no server available" in line)
+        node.url, _ = self.start_haproxy(settings | {"RXHASH_CLIENT_TOKEN": "another"})
         self.assertEqual(node.call("calc_pow", CALC_POW), BLOCK_HASH)
+
+        # Each call comes before the checks can have seen the blow.
+        for blow in (signal.SIGSTOP, signal.SIGKILL):
+            node.url, _ = self.start_haproxy(settings)
+            process.send_signal(blow)
+            self.assertEqual(node.call("calc_pow", CALC_POW), BLOCK_HASH)
+            process.send_signal(signal.SIGCONT)
 
     @needs("npm")
     def test_the_node_example(self) -> None:

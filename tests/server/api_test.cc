@@ -111,6 +111,20 @@ TEST_F(Api, AFaultOfTheWholeRequestIsAStatusWithAReason) {
   EXPECT_EQ(Invoke(*stub_, &Stub::Verify, ManyProofs(3)).outcome, "OK");
 }
 
+// Reading the name for each item would take minutes.
+TEST_F(Api, ALongFieldThatItemsShareIsNotReadOrQuotedWholeForEach) {
+  Serve();
+  for (const bool is_algorithm : {true, false}) {
+    v1::VerifyRequest request = ManyProofs(4096);
+    (is_algorithm ? request.mutable_algorithm() : request.mutable_difficulty())->assign(8 << 20, 'X');
+    const auto answer = Invoke(*stub_, &Stub::Verify, request);
+    ASSERT_THAT(Judgements(answer.response),
+                ::testing::Each(is_algorithm ? "UNKNOWN_ALGORITHM" : "INVALID_DIFFICULTY"));
+    ASSERT_EQ(answer.response.results_size(), 4096);
+    EXPECT_LT(answer.response.results(0).error().message().size(), 500);
+  }
+}
+
 TEST_F(Api, BytesThatAreNoRequestAreRefused) {
   Serve({"--max-items=1"});
   grpc::GenericStub raw(channel_);

@@ -269,6 +269,29 @@ TEST_F(LostDevice, TheLastOneEndsTheServer) {
   EXPECT_EQ(Probe("/healthz"), 503);
 }
 
+TEST_F(LostDevice, TheLastGpuEndsAServerThatNeedsOne) {
+  Serve({"--backend=both"}, true);
+  EXPECT_FALSE(Ask(&Stub::GetServerInfo).response.devices(0).standby());
+  BreakTheGpu();
+  EXPECT_THAT(Verdict(), HasSubstr("no GPU is left; gpu0: "));
+  EXPECT_EQ(Probe("/readyz"), 503);
+}
+
+TEST_F(LostDevice, AServerThatNeedsAGpuIsNeverReadyIfItsOwnFailsTheSelfTest) {
+  gpu_.lies = true;
+  server::Options options = server::ReadInvocation({"--backend=both"}, {}).value().options;
+  options.listen.port = 0;
+  options.metrics_listen.reset();
+  const randomx::Algorithm* algorithm = randomx::FindAlgorithm("rx/0");
+  options.engine.known_answers = {
+      {algorithm, "k", "a", FakeHash(*algorithm, AsBytes(std::string_view("k")), AsBytes(std::string_view("a")))}};
+  server::Devices devices{.build_cache = caches_.builder()};
+  devices.backends.push_back(cpu_.Open());
+  devices.backends.push_back(gpu_.Open());
+  server_ = server::Server::Start(options, std::move(devices)).value();
+  EXPECT_THAT(server_->WaitUntilReady().ToString(), HasSubstr("no GPU is left; gpu0: "));
+}
+
 TEST_F(LostDevice, AStalledOneMayReturnAndDoesNotEndTheServer) {
   Serve({"--backend=cuda", "--exit-on-device-loss", "--stall-timeout=2s"}, true);
   gpu_.ignores_stop = true;

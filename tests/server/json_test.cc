@@ -29,7 +29,8 @@ std::string CalcPowBody(const std::string& version = "16", const std::string& bl
 TEST(JsonMessage, AFaultNamesItsField) {
   const std::pair<const char*, const char*> faults[] = {
       {"", "the request is not JSON"},
-      {"{} {}", "the request is not JSON in UTF-8, at byte 4"},
+      {R"({"items":[]} {})", "the request is not JSON in UTF-8, at byte 14"},
+      {R"({"key":"00"})", "the request has no items"},
       {"[]", "the request must be an object"},
       {R"({"seed_hash":"00"})", R"(the request has the unknown field "seed_hash"; its fields are algorithm key items)"},
       {R"({"items":[{},{"claimedHash":""}]})", R"(items[1] has the unknown field "claimedHash")"},
@@ -59,7 +60,8 @@ TEST(JsonReader, TheLibraryMeetsNoNulAndNoLineBreakBetweenValues) {
   EXPECT_EQ(server::TamedJson("\n\r\t[\"\\\"\n\\\\\"\n]\nx"), "   [\"\\\"\n\\\\\" ] x");
   const std::string tail("\0more", 5);
   v1::HashRequest request;
-  EXPECT_THAT(server::MessageFromJson("{}" + tail, {}, request).ToString(), HasSubstr("not JSON in UTF-8, at byte 3"));
+  EXPECT_THAT(server::MessageFromJson(R"({"items":[]})" + tail, {}, request).ToString(),
+              HasSubstr("not JSON in UTF-8, at byte 13"));
   EXPECT_FALSE(server::ReadPoolLine(PoolLine() + tail, {}).ok());
   EXPECT_FALSE(server::ReadCalcPow(CalcPowBody() + tail, {}).request.ok());
 }
@@ -94,7 +96,7 @@ TEST(JsonReader, NoFieldOfOneHashMayBeRepeated) {
 TEST(JsonMessage, MutatedRequestsAreReadOrRefused) {
   const std::string texts[] = {
       PoolLine(), CalcPowBody(),
-      R"({"key":"6b","items":[{"input":"61","key":""},{}],"routing":{"mode":"MODE_FAST"},"include_commitments":true})",
+      R"({"key":"6b","items":[{"input":"61","key":""},{"input":""}],"routing":{"mode":"MODE_FAST"},"include_commitments":true})",
       R"({"difficulty":18446744073709551615,"items":[{"block":"0A","claimed_hash":"00","algorithm":"\u00e9"}]})"};
   using std::string_view_literals::operator""sv;
   constexpr std::string_view kBytes = "{}[]\",:\\ 0a-.tn\xff\n\t\0"sv;
@@ -141,12 +143,38 @@ TEST_F(JsonApi, TheLimitsAndTokensOfGrpcApply) {
   EXPECT_THAT(Post("/v1/hash", kOneItem, token).body, HasSubstr(server::ToHex(TrueHash("k", "a"))));
   EXPECT_EQ(Refusal(Post("/v1/verify", R"({"items":[{},{}]})", token)), "413 ERROR_REASON_TOO_MANY_ITEMS");
   EXPECT_EQ(Refusal(Post("/v1/verify", R"({"itmes":[]})", token)), "400 ERROR_REASON_MALFORMED_REQUEST");
-  EXPECT_EQ(Refusal(Post("/v1/hash", R"({"key":"","items":[{}],"routing":{"device_kind":"DEVICE_KIND_GPU"}})", token)),
+  EXPECT_EQ(Refusal(Post("/v1/hash", R"({"key":"","items":[{"input":""}],"routing":{"device_kind":"DEVICE_KIND_GPU"}})",
+                         token)),
             "400 ERROR_REASON_NO_SUCH_DEVICE");
   EXPECT_EQ(Refusal(Post("/json_rpc", CalcPowBody("16", "616161"), token)), "200 -10");
   EXPECT_EQ(Post("/v1/hash", std::string(1000, ' '), token).status, 413);
   EXPECT_EQ(HttpConnection(address()).Get("/v1/openapi.yaml").status, 200);
   EXPECT_EQ(Metric(R"(rxhash_requests_total{code="OK",method="JsonHash"})"), 1);
+}
+
+TEST_F(JsonApi, AnAbsentInputIsNotAnEmptyOne) {
+  Serve();
+  const HttpAnswer absent = Post("/v1/hash", R"({"key":"6b","items":[{"input":"61"},{"key":"6b"}]})");
+  EXPECT_EQ(Refusal(absent), "400 ERROR_REASON_INPUT_MISSING");
+  EXPECT_THAT(absent.body, HasSubstr("items[1] has no input"));
+  EXPECT_THAT(Post("/v1/hash", R"({"key":"6b","items":[{"input":""}]})").body,
+              HasSubstr(server::ToHex(TrueHash("k", ""))));
+  for (const char* path : {"/v1/hash", "/v1/verify"}) {
+    EXPECT_EQ(Refusal(Post(path, R"({"key":"6b"})")), "400 ERROR_REASON_INPUT_MISSING");
+    EXPECT_EQ(Post(path, R"({"items":[]})").body, "{\"results\":[]}\n");
+  }
+}
+
+TEST_F(JsonApi, NoAnswerEchoesAControlCharacter) {
+  Serve();
+  for (const auto& [path, body] :
+       {std::pair("/json_rpc", R"({"id":"\u009b2J"})"), std::pair("/v1/hash", R"({"\u009b2J":1})"),
+        std::pair("/v1/hash", R"({"algorithm":"\u009b2J","items":[{"input":""}]})"),
+        std::pair("/v1/verify", R"({"key":"","items":[{"difficulty":"\u009b2J"}]})")}) {
+    const std::string answer = Post(path, body).body;
+    EXPECT_THAT(answer, HasSubstr("9b")) << body;
+    EXPECT_THAT(answer, Not(HasSubstr("\x9b"))) << body;
+  }
 }
 
 TEST_F(JsonApi, ALargeRequestIsTakenButNotByTheSeededRoutes) {
@@ -234,13 +262,12 @@ TEST_F(JsonApi, NoPageMayCallByDefault) {
   Serve();
   const std::string page = "Origin: https://a.example\r\n";
   EXPECT_EQ(Preflight("https://a.example").status, 405);
-  for (const char* path : {"/v1/hash", "/v1/verify", "/json_rpc"}) {
+  for (const char* path : {"/v1/hash", "/v1/verify", "/json_rpc", "/seed", "/hash", "/batch"}) {
     const HttpAnswer answer = HttpConnection(address()).Post(path, "application/x.randomx+bin", kOneItem, page);
     EXPECT_EQ(answer.status, 403);
     EXPECT_THAT(answer.head, Not(HasSubstr("Access-Control")));
   }
-  // A page behind a proxy has the port's own origin, and needs no setting for randomx-service's routes.
-  EXPECT_EQ(HttpConnection(address()).Post("/seed", "application/x.randomx+bin", "k", page).status, 204);
+  EXPECT_THAT(HttpConnection(address()).Get("/info").body, HasSubstr(R"("seed":null)"));
   EXPECT_EQ(HttpConnection(address()).Post("/v1/hash", "text/plain", kOneItem).status, 200);
 }
 
@@ -347,6 +374,44 @@ TEST_F(PoolPort, IdleConnectionsGiveWayToAShare) {
   EXPECT_TRUE(idle.front().WasClosedByServer());
   EXPECT_LE(Metric(R"(rxhash_connections{port="pool"})"), 8);
 }
+
+// The GPU has the key ready, and would give wrong hashes.
+class BareHashes : public PoolPort, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(BareHashes, ComeFromTheCpu) {
+  Serve({"--backend=" + GetParam(), "--pool-listen=127.0.0.1:0"}, true);
+  gpu_.lies = true;
+  const std::string key(32, 'k'), hash = TrueHash(key, "a"), hex = server::ToHex(hash);
+  ASSERT_EQ(Ask(&Stub::PrepareKey, "wait: true key: '" + key + "'").outcome, "OK");
+  const HttpConnection http(server_->http_endpoint()->ToString());
+  ASSERT_EQ(http.Post("/seed", "application/x.randomx+bin", key).status, 204);
+
+  EXPECT_EQ(Exchange(PoolLine()), Result());
+  EXPECT_THAT(http.Post("/json_rpc", "", CalcPowBody()).body, HasSubstr(hex));
+  EXPECT_EQ(http.Post("/hash", "application/x.randomx+bin", "a").body, hex);
+  EXPECT_THAT(http.Post("/v1/hash", "", R"({"key":")" + SeedHex() + R"(","items":[{"input":"61"}]})").body,
+              HasSubstr(hex));
+  const std::string request = "key: '" + key + "' items { input: 'a' } routing { ";
+  for (const char* routing : {"}", "device_kind: DEVICE_KIND_CPU priority: PRIORITY_BULK }"}) {
+    const auto answer = Ask(&Stub::Hash, request + routing);
+    ASSERT_EQ(answer.outcome, "OK");
+    EXPECT_EQ(answer.response.results(0).hash(), hash);
+  }
+  std::string inputs, hashes;
+  for (int i = 0; i < 256; ++i) {
+    inputs += "61 ";
+    hashes += hex + " ";
+  }
+  EXPECT_EQ(http.Post("/batch", "application/x.randomx.batch+hex", inputs).body, hashes);
+  EXPECT_EQ(gpu_.hash_count, 0);
+
+  gpu_.lies = false;
+  const auto on_request = Ask(&Stub::Hash, request + "device_kind: DEVICE_KIND_GPU }");
+  ASSERT_EQ(on_request.outcome, "OK");
+  EXPECT_EQ(on_request.response.results(0).execution().device(), "gpu0");
+}
+
+INSTANTIATE_TEST_SUITE_P(EveryBackend, BareHashes, ::testing::Values("auto", "both", "cuda"));
 
 TEST(PoolSetting, BeyondLoopbackEvenTokensDoNotProtectIt) {
   const auto check = [](const std::vector<std::string>& flags) {

@@ -220,6 +220,30 @@ TEST_F(Load, ASlowStartIsAliveButNotReady) {
   EXPECT_EQ(Metric("rxhash_ready"), 1);
 }
 
+TEST_F(Load, AWithdrawnTokenEndsItsStreams) {
+  const TempFolder folder;
+  Serve({"--token-file", folder.Write("tokens", "old\nnew\n")});
+  grpc::ClientContext proofs_call, nonces_call;
+  for (grpc::ClientContext* call : {&proofs_call, &nonces_call}) call->AddMetadata("authorization", "Bearer old");
+  const auto proofs = stub_->VerifyStream(&proofs_call);
+  v1::VerifyStreamResponse verdicts;
+  ASSERT_TRUE(proofs->Write({}) && proofs->Read(&verdicts));
+  cpu_.run_gate.Close();
+  const auto nonces = stub_->HashNonces(
+      &nonces_call, Parse<v1::HashNoncesRequest>("key: 'k' input: '1234' nonce_offset: 0 nonce_count: 1"));
+  ASSERT_TRUE(Eventually([&] { return cpu_.run_gate.waiting() > 0; }));
+
+  folder.Write("tokens", "new\n");
+  ASSERT_EQ(server_->ReloadTokens(), absl::OkStatus());
+  cpu_.run_gate.Open();
+  proofs->Write({});
+  v1::HashNoncesResponse hashes;
+  ASSERT_FALSE(proofs->Read(&verdicts));
+  ASSERT_FALSE(nonces->Read(&hashes));
+  EXPECT_EQ(Outcome(proofs->Finish(), proofs_call), "UNAUTHENTICATED UNAUTHENTICATED");
+  EXPECT_EQ(Outcome(nonces->Finish(), nonces_call), "UNAUTHENTICATED UNAUTHENTICATED");
+}
+
 TEST_F(Load, ALyingGpuIsCountedAndTakenOut) {
   Serve({"--backend=cuda"}, true);
   gpu_.lies = true;

@@ -140,7 +140,9 @@ TEST(Options, BadValuesNameTheirSourceAndCause) {
   EXPECT_THAT(Complaint({"--nothing"}), HasSubstr("--nothing"));
   EXPECT_THAT(Complaint({"--max-key-size=1", "--warm-key=0000"}), HasSubstr("the limit is 1"));
   EXPECT_THAT(Complaint({"--mode=fast"}, {{"RXHASH_MODE", "quick"}}), HasSubstr("RXHASH_MODE \"quick\""));
-  EXPECT_THAT(ReadInvocation({}, {{"RXHASH_MOOD", "fast"}, {"RXHASH_SERVER", "x"}, {"PATH", "/"}})->unknown_variables,
+  EXPECT_THAT(ReadInvocation(
+                  {}, {{"RXHASH_MOOD", "fast"}, {"RXHASH_SERVER", "x"}, {"RXHASH_DROP_IN_SERVER", "x"}, {"PATH", "/"}})
+                  ->unknown_variables,
               ElementsAre("RXHASH_MOOD"));
 }
 
@@ -150,9 +152,13 @@ TEST(Options, ListeningBeyondLoopbackNeedsProtectionOrTheFlag) {
     EXPECT_THAT(Complaint({flag}), HasSubstr("--allow-insecure"));
     EXPECT_THAT(Complaint({flag, "--allow-insecure=false"}), HasSubstr("--allow-insecure"));
     EXPECT_EQ(Complaint({flag, "--allow-insecure"}), "");
-    EXPECT_EQ(Complaint({flag, "--token-file=t"}), "");
+    EXPECT_EQ(Complaint({flag, "--token-file=t", "--allow-insecure"}), "");
     EXPECT_EQ(Complaint({flag, "--tls-cert=c", "--tls-key=k"}), "");
   }
+  for (const std::string flag : {"--listen=0.0.0.0:0", "--http-listen=[::]:0"}) {
+    EXPECT_THAT(Complaint({flag, "--token-file=t"}), AllOf(HasSubstr("in the clear"), HasSubstr("--allow-insecure")));
+  }
+  EXPECT_EQ(Complaint({"--metrics-listen=0.0.0.0:0", "--token-file=t"}), "");  // That port takes no token.
   EXPECT_EQ(Complaint({"--listen=[::1]:0", "--http-listen=localhost:0"}), "");
   EXPECT_THAT(Complaint({"--tls-cert=c"}), HasSubstr("go together"));
   EXPECT_THAT(Complaint({"--tls-client-ca=c"}), HasSubstr("needs --tls-cert"));

@@ -1,5 +1,6 @@
 // Clients that hold connections and bytes, and do not let go.
 #include <grpcpp/generic/generic_stub.h>
+#include <sys/socket.h>
 
 #include <future>
 #include <list>
@@ -211,6 +212,15 @@ TEST_F(RudeClients, EveryMethodRefusesBytesThatAreNoRequest) {
     EXPECT_EQ(outcome(ApiPath(method)), "INVALID_ARGUMENT MALFORMED_REQUEST") << method;
   }
   EXPECT_EQ(outcome(ApiPath("HttpInfo")), "UNIMPLEMENTED");
+}
+
+// Nothing is accepted from this socket.
+TEST(Port, TheIpv4WildcardOpensNoIpv6) {
+  const auto port = server::Port::Bind("grpc", {.host = "0.0.0.0"}).value();
+  int family = 0;
+  socklen_t size = sizeof family;
+  ASSERT_EQ(getsockopt(port->socket(), SOL_SOCKET, SO_DOMAIN, &family, &size), 0);
+  EXPECT_EQ(family, AF_INET);
 }
 
 TEST(PeerName, IsTheSameFromGrpcAndFromTheSocket) {

@@ -108,8 +108,10 @@ TEST(Process, WithoutAGpuAutoSaysWhyAndCudaExits) {
   constexpr std::string_view kStart = "CPU only, since no GPU can be used: ";
   ASSERT_THAT(reason, StartsWith(std::string(kStart)));
   EXPECT_THAT(process->Log(), HasSubstr(kStart));
-  EXPECT_THAT(ServerProcess::Start({"--backend=cuda"}, hide_gpus).status().ToString(),
-              AllOf(HasSubstr("status 1"), HasSubstr("needs a GPU: " + reason.substr(kStart.size()))));
+  for (const std::string backend : {"cuda", "both"}) {
+    EXPECT_THAT(ServerProcess::Start({"--backend", backend}, hide_gpus).status().ToString(),
+                AllOf(HasSubstr("status 1"), HasSubstr(backend + " needs a GPU: " + reason.substr(kStart.size()))));
+  }
 }
 
 TEST(Process, BadSettingsEndItWithTheCause) {
@@ -151,17 +153,24 @@ TEST(Process, LogsHoldUsersTextAsTextAndNoToken) {
   EXPECT_EQ(InfoOutcome(channel, "wrong-secret"), "UNAUTHENTICATED UNAUTHENTICATED");
   Stub stub(channel);
   v1::ReleaseKeyRequest request;
-  request.set_algorithm("forged\"}\n{\"level\":\"error\"} %s {} \x1b[2J");
+  request.set_algorithm("forged\"}\n{\"level\":\"error\"} %s {} \x1b[2J \xc2\x9b");
   const auto with_token = [](grpc::ClientContext& call) { call.AddMetadata("authorization", "Bearer right-secret"); };
   EXPECT_EQ(Invoke(stub, &Stub::ReleaseKey, request, with_token).outcome, "INVALID_ARGUMENT UNKNOWN_ALGORITHM");
   EXPECT_EQ(process->Stop(), 0);
 
   const std::string log = process->Log();
-  EXPECT_THAT(log, AllOf(HasSubstr("forged"), Not(HasSubstr("secret")), Not(HasSubstr("\x1b"))));
+  EXPECT_THAT(log,
+              AllOf(HasSubstr("forged"), Not(HasSubstr("secret")), Not(HasSubstr("\x1b")), Not(HasSubstr("\x9b"))));
   for (const absl::string_view line : absl::StrSplit(log, '\n', absl::SkipEmpty())) {
     const auto entry = nlohmann::json::parse(line, nullptr, false);
     EXPECT_TRUE(entry.contains("time") && entry.contains("message") && entry["level"] != "error") << line;
   }
+}
+
+TEST(Process, AComplaintAboutSettingsHoldsNoControlCharacter) {
+  const TempFolder folder;
+  EXPECT_THAT(StartFailure({"--token-file", folder.Write("\xc3\xa9 \x1b \xc2\x9b", "")}),
+              HasSubstr("\xc3\xa9 \\x1b \\xc2\\x9b holds no token"));
 }
 
 TEST(Process, ASecretGivenInPlaceOfItsFileIsNotPrinted) {

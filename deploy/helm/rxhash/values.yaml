@@ -9,14 +9,14 @@ image:
 imagePullSecrets: []
 
 gpu:
-  # Cards for each pod. Above 0, a pod that cannot use them exits instead of serving on its CPU.
+  # GPUs for each pod. Above 0, a pod uses them and its CPU, and exits if it can use none of them.
   count: 0
   resourceName: nvidia.com/gpu
   runtimeClassName: ""
   # Restart a pod that loses any of its cards. Otherwise it goes on until it has lost them all.
   exitOnLoss: false
 
-# One of tls.existingSecret, tokens.existingSecret and allowInsecure must be set.
+# Either tls.existingSecret or allowInsecure must be set. Without TLS, tokens cross the cluster's network in the clear.
 tls:
   # A Secret with tls.crt and tls.key.
   existingSecret: ""

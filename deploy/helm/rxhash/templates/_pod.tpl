@@ -39,8 +39,9 @@ volumeMounts:
 {{- $tokens := .Values.tokens.existingSecret }}
 {{- $gpu := gt (int .Values.gpu.count) 0 }}
 {{- $component := ternary (dict "app.kubernetes.io/component" "http") dict $http }}
-{{- if not (or $tls $tokens .Values.allowInsecure) }}
-{{- fail "anyone in the cluster could call rxhashd: set tls.existingSecret, tokens.existingSecret or allowInsecure=true" }}
+{{- if not (or $tls .Values.allowInsecure) }}
+{{- $danger := ternary "tokens would cross the network in the clear" "anyone in the cluster could call rxhashd" (not (empty $tokens)) }}
+{{- fail (print $danger ": set tls.existingSecret, or else allowInsecure=true") }}
 {{- end }}
 {{- if and .Values.tls.requireClientCertificate (not $tls) }}
 {{- fail "tls.requireClientCertificate needs tls.existingSecret" }}
@@ -88,7 +89,7 @@ spec:
         {{- if (.Values.pool).enabled }}
         - --pool-listen=[::]:2222
         {{- end }}
-        - --backend={{ ternary "cuda" "cpu" $gpu }}
+        - --backend={{ ternary "both" "cpu" $gpu }}
         {{- with include "rxhash.hostMemory" . }}
         - --host-memory={{ . }}
         {{- end }}

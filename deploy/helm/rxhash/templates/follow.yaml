@@ -45,6 +45,9 @@ spec:
             {{- if $tokens }}
             - --token-file=/etc/rxhash/tokens/{{ $.Values.tokens.key }}
             {{- end }}
+            {{- if and $tokens (not $tls) }}
+            - --allow-insecure
+            {{- end }}
             {{- range .extraArgs }}
             - {{ . | quote }}
             {{- end }}
