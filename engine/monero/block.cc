@@ -26,17 +26,62 @@ void RequireMoneros(FieldReader& reader, bool holds, const char* field) {
   reader.MarkFailure(kOtherFormatPayload);
 }
 
-void SkipOutputs(FieldReader& reader) {
-  for (uint64_t left = reader.Varint("the output count"); left > 0 && reader.status().ok(); --left) {
+// Returns how many there are.
+uint64_t SkipOutputs(FieldReader& reader) {
+  const uint64_t count = reader.Varint("the output count");
+  for (uint64_t left = count; left > 0 && reader.status().ok(); --left) {
     reader.Varint("an output's amount");
     const uint8_t tag = reader.Byte("an output's type");
     RequireMoneros(reader, tag == kKeyOutputTag || tag == kTaggedKeyOutputTag, "an output's type");
     reader.Bytes(tag == kKeyOutputTag ? 32 : 33, "an output's key");
   }
+  return count;
+}
+
+// The forms of a transaction's RingCT data, in the order in which Monero introduced them.
+enum RingCtType : uint8_t { kNoRingCt, kFull, kSimple, kBulletproof, kBulletproof2, kClsag, kBulletproofPlus };
+
+// RingCT data is made of curve points and scalars, each of 32 bytes.
+void SkipElements(FieldReader& reader, uint64_t count) {
+  constexpr uint64_t kElementBytes = 32;
+  reader.Bytes(std::min<uint64_t>(count, reader.remaining() + 1) * kElementBytes, "the RingCT data");
+}
+
+// The part that pruning keeps, after the type.
+void SkipRingCtBase(FieldReader& reader, uint8_t type, uint64_t output_count) {
+  reader.Varint("the fee");
+  if (type == kSimple) SkipElements(reader, 1);  // The input's commitment.
+  reader.Bytes(output_count * (type >= kBulletproof2 ? 8 : 64), "the hidden amounts");
+  SkipElements(reader, output_count);  // The outputs' commitments.
+}
+
+void SkipBulletproofs(FieldReader& reader, uint8_t type, uint64_t output_count) {
+  const uint64_t count =
+      type == kBulletproof ? reader.Number(4, "the range proof count") : reader.Varint("the range proof count");
+  reader.Require(count <= output_count, "the range proof count", "exceeds the output count");
+  for (uint64_t left = count; left > 0 && reader.status().ok(); --left) {
+    SkipElements(reader, 6);
+    SkipElements(reader, reader.Varint("a range proof's length"));
+    SkipElements(reader, reader.Varint("a range proof's length"));
+    if (type != kBulletproofPlus) SkipElements(reader, 3);
+  }
+}
+
+// The part that pruning drops. A miner transaction has one input, whose ring counts as having one member.
+void SkipRingCtProofs(FieldReader& reader, uint8_t type, uint64_t output_count) {
+  constexpr uint64_t kBorromeanProofElements = 3 * 64 + 1;
+  constexpr uint64_t kRingSignatureElements = 3;  // The same for MLSAG and CLSAG.
+  if (type >= kBulletproof) {
+    SkipBulletproofs(reader, type, output_count);
+  } else {
+    SkipElements(reader, output_count * kBorromeanProofElements);
+  }
+  SkipElements(reader, kRingSignatureElements);
+  if (type >= kBulletproof) SkipElements(reader, 1);  // The input's commitment.
 }
 
 // Returns the transaction's id.
-absl::StatusOr<Hash256> ReadMinerTransaction(FieldReader& reader, Block& block) {
+Hash256 ReadMinerTransaction(FieldReader& reader, Block& block) {
   const size_t start = reader.position();
   const uint64_t version = block.miner_transaction_version = reader.Varint("the miner transaction's version");
   RequireMoneros(reader, version == 1 || version == 2, "the miner transaction's version");
@@ -44,19 +89,25 @@ absl::StatusOr<Hash256> ReadMinerTransaction(FieldReader& reader, Block& block) 
   RequireMoneros(reader, reader.Varint("the input count") == 1, "the miner transaction's input count");
   RequireMoneros(reader, reader.Byte("the input's type") == kCoinbaseInputTag, "the input's type");
   block.height = reader.Varint("the height");
-  SkipOutputs(reader);
+  const uint64_t output_count = SkipOutputs(reader);
   reader.Bytes(reader.Varint("the extra field's length"), "the extra field");
   const Hash256 prefix_hash = Keccak({reader.Since(start)});
   if (version == 1) return prefix_hash;
 
-  const uint8_t ringct_type = reader.Byte("the RingCT type");
-  // Monero forbids these signatures only from version 12, so an earlier block that has them is not malformed.
-  if (ringct_type != 0 && block.major_version < kFirstRandomXVersion) {
-    return absl::UnimplementedError("unsupported block: its miner transaction has RingCT signatures");
+  const size_t base_start = reader.position();
+  const uint8_t type = reader.Byte("the RingCT type");
+  if (type == kNoRingCt) {
+    static const Hash256 empty_base_hash = Keccak({BytesOf(type)});
+    return Keccak({prefix_hash, empty_base_hash, Hash256{}});
   }
-  reader.Require(ringct_type == 0, "the miner transaction's RingCT type", "is not 0");
-  static const Hash256 ringct_hash = Keccak({BytesOf(uint8_t{0})});
-  return Keccak({prefix_hash, ringct_hash, Hash256{}});
+  // Before version 12 monerod takes any RingCT data that it can parse. It proves nothing, but it is part of the id.
+  reader.Require(block.major_version < kFirstRandomXVersion, "the miner transaction's RingCT type", "is not 0");
+  reader.Require(type <= kBulletproofPlus, "the miner transaction's RingCT type", "is unknown");
+  SkipRingCtBase(reader, type, output_count);
+  const Hash256 base_hash = Keccak({reader.Since(base_start)});
+  const size_t proofs_start = reader.position();
+  SkipRingCtProofs(reader, type, output_count);
+  return Keccak({prefix_hash, base_hash, Keccak({reader.Since(proofs_start)})});
 }
 
 // The first level pairs only as many of the last leaves as leaves a power of two.
@@ -98,12 +149,11 @@ absl::StatusOr<Block> ReadBlock(FieldReader& reader) {
   reader.Bytes(kNonceSize, "the nonce");
   const ByteSpan header = reader.Since(0);
 
-  const auto miner_transaction_id = ReadMinerTransaction(reader, block);
-  if (!miner_transaction_id.ok()) return miner_transaction_id.status();
+  const Hash256 miner_transaction_id = ReadMinerTransaction(reader, block);
   const uint64_t count = reader.Varint("the transaction count");
   reader.Require(count <= reader.remaining() / sizeof(Hash256), "the list of transactions", "is cut short");
   if (!reader.status().ok()) return reader.status();
-  std::vector<Hash256> leaves(count + 1, *miner_transaction_id);
+  std::vector<Hash256> leaves(count + 1, miner_transaction_id);
   for (Hash256& leaf : std::span(leaves).subspan(1)) leaf = reader.Id("a transaction id");
 
   const Hash256 root = TreeRoot(std::move(leaves));

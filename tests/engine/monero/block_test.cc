@@ -138,10 +138,41 @@ TEST(Block, OnlyRandomXVersionsHaveAnAlgorithm) {
   EXPECT_TRUE(absl::IsUnimplemented(ParseBlock(Spliced(0, 1, "11")).status()));
 }
 
-TEST(Block, SignaturesInAnEarlyMinerTransactionAreUnsupportedAndNotMalformed) {
-  Bytes blob = Spliced(RealBlock().size() - 66, 1, "05");
-  blob[0] = 11;
-  EXPECT_TRUE(absl::IsUnimplemented(ParseBlock(blob).status()));
+// RealBlock's header and miner transaction, which has one output, with RingCT data of a type from 1 to 6.
+Bytes WithRingCt(uint8_t major_version, int type) {
+  const auto filler = [](size_t bytes) { return std::string(2 * bytes, 'a'); };
+  const std::string vectors = "06" + filler(6 * 32) + "06" + filler(6 * 32);
+  const std::string bulletproof = filler(6 * 32) + vectors + filler(3 * 32);
+  const std::string after_fee[] = {filler(64 + 32) + filler(6176) + filler(96),
+                                   filler(32 + 64 + 32) + filler(6176) + filler(96),
+                                   filler(64 + 32) + "01000000" + bulletproof + filler(96 + 32),
+                                   filler(8 + 32) + "01" + bulletproof + filler(96 + 32),
+                                   filler(8 + 32) + "01" + bulletproof + filler(96 + 32),
+                                   filler(8 + 32) + "01" + filler(6 * 32) + vectors + filler(96 + 32)};
+  Bytes blob = Spliced(RealBlock().size() - 66, 66, "0" + std::to_string(type) + "8101" + after_fee[type - 1] + "00");
+  blob[0] = major_version;
+  return blob;
+}
+
+TEST(Block, AMinerTransactionMayHaveRingCtDataBeforeVersionTwelve) {
+  // As monerod 0.18.0.0 computes them.
+  const char* const ids[] = {"f8d3c44fbf2c81225bff2fa016cae75d96c7d19e1dc4fcd9c07aa4ed868eeaf1",
+                             "9a87a2ed79880d20fbd860f8a1d46b2b112cd851f08f9b9fb9ca2272ea539ac2",
+                             "5c4e2224bef1f9968e21ceb656e6a58485c19a43155b78204094e4add530b56c",
+                             "3deed6478bef8cea3d42c71f9c015ad16483e5db272c4d69644330e0bc60922e",
+                             "53ff3139af4f62dfec08a40e624bab26ea0206369883ef9fa3b65f64b7663ec3",
+                             "1fe7cc1a341b99ef74d84d0f3804a0c7333ce35ff4d376c51ab159e32baed8d4"};
+  for (int type = 1; type <= 6; ++type) {
+    const Bytes blob = WithRingCt(11, type);
+    const auto block = ParseBlock(blob);
+    ASSERT_TRUE(block.ok()) << type << ": " << block.status();
+    EXPECT_EQ(ToHex(block->id), ids[type - 1]);
+    EXPECT_THAT(ParseBlock(WithRingCt(12, type)).status().ToString(), HasSubstr("RingCT type is not 0"));
+    for (size_t size = 0; size < blob.size(); size += 7) EXPECT_FALSE(ParseBlock(ByteSpan(blob).first(size)).ok());
+  }
+  Bytes unknown = Spliced(RealBlock().size() - 66, 1, "07");
+  unknown[0] = 11;
+  EXPECT_THAT(ParseBlock(unknown).status().ToString(), HasSubstr("RingCT type is unknown"));
 }
 
 TEST(Block, AHashingBlobShowsWhereItsNonceIs) {
