@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_join.h"
 #include "client/audit/database.h"
+#include "engine/system/status.h"
 
 namespace rxhash::audit {
 namespace {
@@ -10,7 +11,7 @@ namespace fs = std::filesystem;
 
 constexpr uint32_t kSchemaVersion = 5;
 
-// Each read maps the file anew, so that resident memory does not grow with the chain, and a read is short enough to fit
+// Each read takes a new snapshot, so that memory does not grow with the chain, and a read is short enough to fit
 // between two commits of a running node.
 constexpr uint64_t kBlocksPerSnapshot = 1024;
 constexpr int kSnapshotAttempts = 50;
@@ -28,12 +29,6 @@ struct BlockInfo {
 };
 static_assert(sizeof(BlockInfo) == 96);
 
-int CompareHeights(const MDB_val* a, const MDB_val* b) {
-  const auto left = LoadBytes<uint64_t>(a->mv_data);
-  const auto right = LoadBytes<uint64_t>(b->mv_data);
-  return left < right ? -1 : static_cast<int>(left > right);
-}
-
 template <typename T>
 std::optional<T> As(const std::vector<uint8_t>& bytes) {
   return bytes.size() == sizeof(T) ? std::optional(LoadBytes<T>(bytes.data())) : std::nullopt;
@@ -41,31 +36,46 @@ std::optional<T> As(const std::vector<uint8_t>& bytes) {
 
 absl::Status CheckSchema(Snapshot& snapshot) {
   constexpr char kName[] = "version";  // The key includes the final NUL.
-  auto properties = snapshot.OpenTable("properties");
-  const absl::Status found = properties.ok() ? properties->Move(MDB_SET_KEY, BytesOf(kName)) : properties.status();
-  if (!found.ok()) return absl::DataLossError(absl::StrCat("it is damaged or is not monerod's: ", found.message()));
-  const uint32_t version = As<uint32_t>(properties->entry().value).value_or(0);
+  const auto properties = snapshot.OpenTable("properties");
+  const auto value = properties.ok() ? snapshot.FindByName(*properties, {kName, sizeof(kName)}) : properties.status();
+  if (!value.ok()) {
+    return absl::DataLossError(absl::StrCat("it is damaged or is not monerod's: ", value.status().message()));
+  }
+  const uint32_t version = As<uint32_t>(*value).value_or(0);
   if (version == kSchemaVersion) return absl::OkStatus();
   return absl::UnimplementedError(absl::StrCat("it has schema version ", version, ", and only version ", kSchemaVersion,
                                                " can be read; use --node"));
 }
 
+// As the file states it. Only a read past it finds out whether that is so.
 absl::StatusOr<uint64_t> ReadTipHeight(Snapshot& snapshot) {
-  auto blocks = snapshot.OpenTable("blocks");
-  const absl::Status found = blocks.ok() ? blocks->Move(MDB_LAST) : blocks.status();
-  if (!found.ok()) return absl::DataLossError(absl::StrCat("its last block cannot be read: ", found.message()));
-  const auto height = As<uint64_t>(blocks->entry().key);
-  if (!height) return absl::DataLossError("its last block has no height");
-  return *height;
+  RXHASH_ASSIGN_OR_RETURN(const Snapshot::Table blocks, snapshot.OpenTable("blocks"));
+  if (blocks.tree.entry_count == 0) return absl::DataLossError("it has no blocks");
+  return blocks.tree.entry_count - 1;
+}
+
+// Fails unless all that the file knows of the chain's length agrees, since damage could hide the last blocks.
+absl::Status CheckTheLength(Snapshot& snapshot, const Snapshot::Table& blocks) {
+  RXHASH_RETURN_IF_ERROR(snapshot.CheckSize());
+  const uint64_t count = blocks.tree.entry_count;
+  const auto last = snapshot.Last(blocks);
+  if (!last.ok()) return absl::DataLossError(absl::StrCat("its last block cannot be read: ", last.status().message()));
+  if (last->key + 1 != count) {
+    return absl::DataLossError(
+        absl::StrCat("it is damaged: it counts ", count, " blocks, and the last one has height ", last->key));
+  }
+  // If this table is the shorter one, the blocks without a record are misreported.
+  const auto records = snapshot.OpenDuplicates("block_info");
+  if (!records.ok() || records->tree.entry_count <= count) return absl::OkStatus();
+  return absl::DataLossError(
+      absl::StrCat("it is damaged: it has ", count, " blocks, and records of ", records->tree.entry_count));
 }
 
 // Damage to block_info costs only the claims.
-Claim ReadClaim(absl::StatusOr<Snapshot::Cursor>& records, uint64_t height) {
-  constexpr uint64_t kOnlyKey = 0;
-  if (!records.ok() || !records->Move(MDB_GET_BOTH_RANGE, BytesOf(kOnlyKey), BytesOf(height)).ok())
-    return {.unreadable = true};
-  const auto info = As<BlockInfo>(records->entry().value);
-  if (!info || info->height != height) return {.unreadable = true};
+Claim ReadClaim(Snapshot& snapshot, const absl::StatusOr<Snapshot::Table>& records, uint64_t height) {
+  const auto record = records.ok() ? snapshot.Find(*records, height) : records.status();
+  const auto info = record.ok() ? As<BlockInfo>(*record) : std::nullopt;
+  if (!info) return {.unreadable = true};
   return {.id = info->id, .timestamp = info->timestamp, .cumulative_difficulty = info->cumulative_difficulty};
 }
 
@@ -74,27 +84,29 @@ struct StoredBlock {
   Claim claim;
 };
 
+// Damage stops only a read that reaches it.
 absl::StatusOr<std::vector<StoredBlock>> ReadStoredBlocks(Snapshot& snapshot, uint64_t first, uint64_t max_count) {
-  const auto tip = ReadTipHeight(snapshot);
-  if (!tip.ok()) return tip.status();
-  if (first > *tip) return absl::OutOfRangeError(absl::StrCat("its last block is ", *tip));
-  auto blocks = snapshot.OpenTable("blocks");
-  if (!blocks.ok()) return blocks.status();
-  auto records = snapshot.OpenTable("block_info", CompareHeights);
-  auto parent_cumulative = first == 0 ? monero::Difficulty() : ReadClaim(records, first - 1).cumulative_difficulty;
+  RXHASH_ASSIGN_OR_RETURN(const Snapshot::Table blocks, snapshot.OpenTable("blocks"));
+  const auto records = snapshot.OpenDuplicates("block_info");
+  auto parent_cumulative =
+      first == 0 ? monero::Difficulty() : ReadClaim(snapshot, records, first - 1).cumulative_difficulty;
 
   std::vector<StoredBlock> stored;
-  for (uint64_t height = first; height <= *tip && stored.size() < max_count; ++height) {
-    absl::Status status = height == first ? blocks->Move(MDB_SET_KEY, BytesOf(height)) : blocks->Move(MDB_NEXT);
-    if (status.ok() && As<uint64_t>(blocks->entry().key) != height) status = absl::DataLossError("it is missing");
-    if (!status.ok() && !stored.empty()) break;
-    if (!status.ok())
-      return absl::DataLossError(absl::StrCat("it is damaged at block ", height, ": ", status.message()));
-    Claim claim = ReadClaim(records, height);
+  absl::Status failure;
+  for (uint64_t height = first; stored.size() < max_count; ++height) {
+    auto blob = snapshot.Find(blocks, height);
+    failure = blob.status();
+    if (!failure.ok()) break;
+    Claim claim = ReadClaim(snapshot, records, height);
     DeriveDifficulty(claim, std::exchange(parent_cumulative, claim.cumulative_difficulty));
-    stored.push_back({blocks->entry().value, claim});
+    stored.push_back({*std::move(blob), claim});
   }
-  return stored;
+  if (!stored.empty()) return stored;
+  if (first < blocks.tree.entry_count) {
+    return absl::DataLossError(absl::StrCat("it is damaged at block ", first, ": ", failure.message()));
+  }
+  RXHASH_RETURN_IF_ERROR(CheckTheLength(snapshot, blocks));
+  return absl::OutOfRangeError(absl::StrCat("its last block is ", blocks.tree.entry_count - 1));
 }
 
 class DataFolder final : public Source {
@@ -109,7 +121,12 @@ class DataFolder final : public Source {
 
   absl::StatusOr<std::vector<SourceBlock>> Read(uint64_t first, uint64_t max_count, Claims /*claims*/) override {
     const auto stored = FromOneCommit<std::vector<StoredBlock>>([&](Snapshot& snapshot, int attempt) {
-      return ReadStoredBlocks(snapshot, first, std::clamp<uint64_t>(kBlocksPerSnapshot >> attempt, 1, max_count));
+      auto read = ReadStoredBlocks(snapshot, first, std::clamp<uint64_t>(kBlocksPerSnapshot >> attempt, 1, max_count));
+      // Once is enough for this slow check. A commit that comes after it has a new header.
+      if (absl::IsOutOfRange(read.status()) && !std::exchange(commit_was_checked_, true)) {
+        if (absl::Status status = snapshot.CheckCommit(); !status.ok()) read = status;
+      }
+      return read;
     });
     if (!stored.ok()) return stored.status();
     std::vector<SourceBlock> blocks;
@@ -135,6 +152,7 @@ class DataFolder final : public Source {
   }
 
   const fs::path file_;
+  bool commit_was_checked_ = false;
 };
 
 absl::StatusOr<fs::path> FindDatabase(const fs::path& folder, const monero::Network* network) {

@@ -9,7 +9,7 @@
 namespace rxhash::audit {
 
 // `folder` is what monerod's --data-dir was, or any path below it down to data.mdb. One folder can hold the databases
-// of several networks. `network`, which may be null, picks one. Without it mainnet's comes first, as for monerod.
+// of several networks. `network` picks one. For a chain of another network it is null, and picks mainnet's place.
 absl::StatusOr<std::unique_ptr<Source>> OpenDataFolder(const std::filesystem::path& folder,
                                                        const monero::Network* network);
 
