@@ -3,10 +3,12 @@
 #include <future>
 
 #include "client/audit/chain_reader.h"
+#include "client/audit/confirmation.h"
 #include "client/audit/data_folder.h"
 #include "client/audit/export_file.h"
 #include "client/audit/node.h"
 #include "client/audit/state_file.h"
+#include "engine/system/status.h"
 
 namespace rxhash::audit {
 namespace {
@@ -22,15 +24,14 @@ double SecondsSince(Clock::time_point start) { return std::chrono::duration<doub
 bool IsClear(const Finding& finding) { return finding.ok() && !*finding; }
 
 // Why a state file's audit is not the one that the options ask for. Empty if it is.
-std::string Conflict(const Ledger& saved, const Options& options, const monero::Network* network) {
+std::string Conflict(const Ledger& saved, const Options& options) {
   const monero::Rules& rules = options.rules;
-  if (saved.rules.network != network) return "is of another network than the source";
-  if (saved.rules.schedule.epoch_blocks != rules.schedule.epoch_blocks ||
-      saved.rules.schedule.lag != rules.schedule.lag) {
-    return "was made with another --epoch-blocks or --epoch-lag";
+  if (saved.rules.network != rules.network) {
+    if (saved.rules.network != nullptr) return "is of another network, " + std::string(saved.rules.network->name);
+    return "was not held to this network's rules, so only --network other resumes it; delete it to audit anew";
   }
+  if (saved.rules.schedule != rules.schedule) return "was made with another --epoch-blocks or --epoch-lag";
   if (saved.rules.fixed_difficulty != rules.fixed_difficulty) return "was made with another --fixed-difficulty";
-  if (saved.reported_from && rules.network != nullptr) return "took the node's difficulties, which --network forbids";
   // Or a run that asks for the whole chain would pass on a part of it.
   if (saved.from != options.from.value_or(std::min<uint64_t>(saved.from, 1))) {
     return absl::StrCat("was made with --from ", saved.from);
@@ -49,8 +50,9 @@ class Audit {
   void Run() {
     Finding finding = CheckAll();
     absl::Status status = Save();
-    if (ledger_ && ledger_->tail.next_height() > reported_.next_height) status.Update(ReportNewBlocks());
-    if (IsClear(finding)) finding = status.ok() ? CheckTheEnd() : status;
+    if (IsClear(finding)) finding = CheckTheEnd();
+    if (HasNewGoodBlocks()) status.Update(ReportNewBlocks());
+    if (IsClear(finding) && !status.ok()) finding = status;
     if (!status.ok() && status != finding.status()) observer_.OnNotice(std::string(status.message()));
     observer_.OnEnd(WholeReport(), EndingOf(finding));
   }
@@ -62,8 +64,11 @@ class Audit {
     while (true) {
       if (Finding finding = CatchUp(); !IsClear(finding)) return finding;
       if (!options_.follow || (options_.to && ledger_->tail.next_height() > *options_.to)) return std::nullopt;
+      if (AwaitedCheckpoint(*ledger_) == kNoCheckpoint && !options_.expected_last_id) {
+        return ConfirmByCheckpoint(*source_, *ledger_);  // It says why waiting would not help.
+      }
       absl::Status status;
-      if (ledger_->tail.next_height() > reported_.next_height) {
+      if (HasNewGoodBlocks()) {
         status = Save();
         status.Update(ReportNewBlocks());
       }
@@ -83,39 +88,41 @@ class Audit {
 
   // Makes the ledger, from the state file or from the blocks below the start.
   Finding Begin() {
-    auto saved = options_.state_file.empty() ? std::optional<Ledger>() : LoadState(options_.state_file);
-    if (!saved.ok()) return saved.status();
-    if (absl::Status status = FindGoal(); !status.ok()) return status;
-    monero::Rules rules = options_.rules;
-    if (rules.network == nullptr && source_->first_height() > 0 && *saved) rules.network = (*saved)->rules.network;
-    if (Finding finding = RecognizeChain(*source_, rules.network); !IsClear(finding)) return finding;
-
-    absl::Status status;
-    if (*saved) {
-      if (const std::string conflict = Conflict(**saved, options_, rules.network); !conflict.empty()) {
-        return absl::FailedPreconditionError(absl::StrCat("state file ", options_.state_file, " ", conflict));
-      }
-      // A source that is merely behind must not cost the state its blocks.
-      if (!options_.follow) status = RequireHeight(std::max<uint64_t>((*saved)->tail.next_height(), 1) - 1);
-      if (absl::IsOutOfRange(status)) {
-        return absl::OutOfRangeError(absl::StrCat(status.message(), ", which is behind the state file"));
-      }
-      if (!status.ok()) return status;
-      ledger_ = **std::move(saved);
-      earlier_seconds_ = ledger_->seconds;
-      reported_ = {ledger_->from};
-      notify_(absl::StrCat("resuming from height ", ledger_->tail.next_height()));
-    } else {
-      status = StartAt(rules, options_.from.value_or(std::min<uint64_t>(options_.to.value_or(1), 1)));
+    std::optional<Ledger> saved;
+    if (!options_.state_file.empty()) {
+      RXHASH_ASSIGN_OR_RETURN(state_file_, StateFile::Open(options_.state_file));
+      RXHASH_ASSIGN_OR_RETURN(saved, state_file_->Load());
     }
-    if (status.ok()) status = Save();  // A state file that cannot be written is found out before the work.
-    if (!status.ok()) return status;
+    RXHASH_RETURN_IF_ERROR(FindGoal());
+    if (Finding finding = RequireNetwork(*source_, options_.rules.network); !IsClear(finding)) return finding;
+    RXHASH_RETURN_IF_ERROR(saved ? Resume(*std::move(saved))
+                                 : StartAt(options_.from.value_or(std::min<uint64_t>(options_.to.value_or(1), 1))));
+    RXHASH_RETURN_IF_ERROR(Save());  // A state file that cannot be written is found out before the work.
     return std::nullopt;
+  }
+
+  absl::Status Resume(Ledger saved) {
+    if (const std::string conflict = Conflict(saved, options_); !conflict.empty()) {
+      return absl::FailedPreconditionError(absl::StrCat("state file ", options_.state_file, " ", conflict));
+    }
+    // A source that is merely behind must not cost the state its blocks.
+    const absl::Status status =
+        options_.follow ? absl::OkStatus() : RequireHeight(std::max<uint64_t>(saved.tail.next_height(), 1) - 1);
+    if (absl::IsOutOfRange(status)) {
+      return absl::OutOfRangeError(absl::StrCat(status.message(), ", which is behind the state file"));
+    }
+    RXHASH_RETURN_IF_ERROR(status);
+    ledger_ = std::move(saved);
+    ledger_->ReadOnFrom(source_->name());
+    earlier_seconds_ = ledger_->seconds;
+    reported_ = {ledger_->from};
+    notify_(absl::StrCat("resuming from height ", ledger_->tail.next_height()));
+    return absl::OkStatus();
   }
 
   absl::Status FindGoal() {
     auto tip = source_->TipHeight();
-    // Until there is a block after genesis, regtest cannot be told from mainnet.
+    // Until there is a block after genesis, RequireNetwork cannot tell regtest from mainnet.
     while (tip.ok() && *tip == 0 && options_.follow && options_.from <= 1 && Pause()) tip = source_->TipHeight();
     if (!calls_.status().ok()) return calls_.status();
     if (!tip.ok()) return tip.status();
@@ -133,10 +140,10 @@ class Audit {
         absl::StrCat(source_->name(), " has no block ", needed, "; its last is ", source_->TipHeight().value_or(0)));
   }
 
-  absl::Status StartAt(const monero::Rules& rules, uint64_t from) {
-    auto tail = ReadTrustedTail(*source_, from, rules.schedule);
-    if (!tail.ok()) return tail.status();
-    ledger_ = Ledger{.rules = rules, .from = from, .tail = *std::move(tail)};
+  absl::Status StartAt(uint64_t from) {
+    RXHASH_ASSIGN_OR_RETURN(monero::ChainTail tail, ReadTrustedTail(*source_, from, options_.rules.schedule));
+    ledger_ = Ledger{.rules = options_.rules, .from = from, .tail = std::move(tail)};
+    ledger_->ReadOnFrom(source_->name());
     reported_ = ledger_->tally();
     return absl::OkStatus();
   }
@@ -157,6 +164,7 @@ class Audit {
       if (!finding.ok() || (*finding)->fault.reason != "broken_link") return finding;
       // Two blocks that were read on either side of a reorganization do not link either.
       const BadBlock& bad = **finding;
+      if (bad.height > ledger_->tail.next_height()) return finding;  // On the way to a checkpoint, where none happens.
       const auto parent_stands = bad.height == 0 ? true : SourceHas(ledger_->tail.headers.back());
       const auto block_stands = SourceHas({bad.height, *bad.id});
       if (!parent_stands.ok() || !block_stands.ok())
@@ -205,15 +213,31 @@ class Audit {
     } else if (before - ledger_->from > kDeepestReorganization) {
       return absl::AbortedError(absl::StrCat(source_->name(), " does not have block ", before - 1,
                                              " as it was checked: it is behind, or its chain forks too far back"));
-    } else if (absl::Status status = StartAt(ledger_->rules, ledger_->from); !status.ok()) {
+    } else if (absl::Status status = StartAt(ledger_->from); !status.ok()) {
       return status;
     }
     notify_(absl::StrCat("the chain was reorganized; checking again from height ", ledger_->tail.next_height()));
     return absl::OkStatus();
   }
 
-  // The blocks before one that breaks a rule still have their proofs checked, and a bad proof among them comes first.
+  // Looks for the confirming checkpoint before the first proof, so that no proof is called valid at a forged
+  // difficulty.
   Finding CheckNewBlocks() {
+    const uint64_t last = options_.to.value_or(kNoLastHeight);
+    const monero::Network* network = options_.rules.network;
+    if (network != nullptr && last >= network->FirstRandomXHeight() && !options_.expected_last_id) {
+      if (Finding finding = CheckUpTo(network->FirstRandomXHeight() - 1); !IsClear(finding)) return finding;
+      Finding finding = ConfirmByCheckpoint(*source_, *ledger_);
+      // Only a follower waits for the source to get there.
+      if (absl::IsOutOfRange(finding.status()) && !options_.follow)
+        return absl::AbortedError(finding.status().message());
+      if (!IsClear(finding)) return finding;
+    }
+    return CheckUpTo(last);
+  }
+
+  // The blocks before one that breaks a rule still have their proofs checked, and a bad proof among them comes first.
+  Finding CheckUpTo(uint64_t last) {
     std::optional<BadBlock> bad_proof;
     std::optional<ProofPool> pool;  // Started by the first block, so that a poll that finds none calls no server.
     const auto take = [&](Candidate block) {
@@ -223,8 +247,7 @@ class Audit {
       }
       return pool->Add(std::move(block));
     };
-    Finding finding =
-        ReadChain(*source_, *ledger_, options_.rules.network == nullptr, options_.to.value_or(kNoLastHeight), take);
+    Finding finding = ReadChain(*source_, *ledger_, last, take);
     const absl::Status proofs = pool ? pool->Finish() : absl::OkStatus();
     pool.reset();
     if (bad_proof) return bad_proof;
@@ -239,8 +262,7 @@ class Audit {
       std::string cause = absl::StrCat("its hash, ", monero::FormatId(proof.hash), ", reaches difficulty ",
                                        monero::FormatDifficulty(monero::ReachedDifficulty(proof.hash)), ", not ",
                                        monero::FormatDifficulty(block.difficulty));
-      if (const monero::Network* network = ledger_->rules.network;
-          !block.misreport.empty() && network != nullptr && network->is_private) {
+      if (!block.misreport.empty() && MayHaveFixedDifficulty()) {
         cause += ", which is not the source's; if the node had a --fixed-difficulty, give the same";
       }
       bad_proof = BadBlock{header.height,    header.id, {"low_difficulty", cause},
@@ -273,14 +295,14 @@ class Audit {
   }
 
   absl::Status Save() {
-    if (!ledger_ || options_.state_file.empty()) return absl::OkStatus();
+    if (!ledger_ || !state_file_) return absl::OkStatus();
     ledger_->seconds = earlier_seconds_ + SecondsSince(start_);
-    absl::Status status = SaveState(options_.state_file, *ledger_);
+    absl::Status status = state_file_->Save(*ledger_);
     next_save_ = Clock::now() + kSaveInterval;
     return status;
   }
 
-  Finding CheckTheEnd() const {
+  Finding CheckTheEnd() {
     if (!ledger_->has_good_block()) return absl::OutOfRangeError(source_->name() + " has no block of the range");
     const monero::Header& last = ledger_->tail.headers.back();
     if (options_.expected_last_id.value_or(last.id) != last.id) {
@@ -288,8 +310,20 @@ class Audit {
                       last.id,
                       {"unexpected_id", "the last id should be " + monero::FormatId(*options_.expected_last_id)}};
     }
-    if (ledger_->proof_count > 0 || options_.follow) return std::nullopt;
-    return absl::UnimplementedError("unsupported: every block of the range is from before RandomX");
+    if (ledger_->proof_count == 0) {
+      return absl::UnimplementedError("unsupported: every block of the range is from before RandomX");
+    }
+    // From the last block itself, since the source may have shown another chain when it was first read ahead.
+    Finding finding = options_.expected_last_id ? Finding(std::nullopt) : ConfirmByCheckpoint(*source_, *ledger_);
+    end_is_confirmed_ = IsClear(finding);
+    return finding;
+  }
+
+  bool IsConfirmed() const { return ledger_ && (end_is_confirmed_ || !AwaitedCheckpoint(*ledger_)); }
+
+  // Whether there is a stretch to report as checked. That takes at least one proof.
+  bool HasNewGoodBlocks() const {
+    return IsConfirmed() && ledger_->proof_count > 0 && ledger_->tail.next_height() > reported_.next_height;
   }
 
   Ending EndingOf(const Finding& finding) const {
@@ -299,16 +333,23 @@ class Audit {
     if (*finding) return {.result = Result::kBad, .bad = *finding};
     if (ledger_->misreport_count == 0) return {Result::kChecked};
     const bool rests_on_trust = ledger_->from > 1 || ledger_->reported_from;
-    return {Result::kMisreported, absl::StrCat("the blocks are good, but the source's records",
-                                               rests_on_trust ? ", or those that were trusted earlier," : "",
-                                               " are damaged or false: ", ledger_->first_misreport)};
+    std::string cause = absl::StrCat("the blocks are good, but the source's records",
+                                     rests_on_trust ? ", or those that were trusted earlier," : "",
+                                     " are damaged or false: ", ledger_->first_misreport);
+    if (MayHaveFixedDifficulty()) cause += "; if the node had a --fixed-difficulty, give the same";
+    return {Result::kMisreported, cause};
+  }
+
+  bool MayHaveFixedDifficulty() const {
+    return options_.rules.network != nullptr && options_.rules.network->is_private;
   }
 
   Report WholeReport() const {
     return {source_ ? source_->name() : "",
             ledger_ ? &*ledger_ : nullptr,
             {ledger_ ? ledger_->from : 0},
-            earlier_seconds_ + SecondsSince(start_)};
+            earlier_seconds_ + SecondsSince(start_),
+            IsConfirmed()};
   }
 
   absl::Status ReportNewBlocks() {
@@ -325,9 +366,11 @@ class Audit {
   const Notify notify_ = [this](const std::string& message) { observer_.OnNotice(message); };
 
   std::unique_ptr<Source> source_;
+  std::unique_ptr<StateFile> state_file_;
   std::optional<Ledger> ledger_;
-  uint64_t goal_ = 0;  // --to, or the highest tip seen. A run that ends below it has failed.
-  Tally reported_;     // Where the last report ended.
+  bool end_is_confirmed_ = false;  // By --expect-id, or by a checkpoint above the ledger's last block.
+  uint64_t goal_ = 0;              // --to, or the highest tip seen. A run that ends below it has failed.
+  Tally reported_;                 // Where the last report ended.
   const Clock::time_point start_ = Clock::now();
   Clock::time_point report_start_ = start_;
   Clock::time_point next_save_;

@@ -13,8 +13,8 @@ struct Options {
   std::string export_file;
   NodeOptions node;
 
-  // With a network, another chain is bad, and the source's difficulties are never used.
-  monero::Rules rules;
+  // A chain that is not of the network is bad. A null network takes any chain, with the source's difficulties.
+  monero::Rules rules = {.network = monero::FindNetwork("mainnet")};
   std::optional<uint64_t> from;  // Without it, the block after genesis, or the start of the state file's audit.
   std::optional<uint64_t> to;    // Without it, the tip.
   std::optional<Hash256> expected_last_id;

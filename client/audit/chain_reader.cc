@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "engine/system/status.h"
+
 namespace rxhash::audit {
 namespace {
 
@@ -40,18 +42,13 @@ std::string Misreport(const Claim& claim, const Candidate& block) {
 
 class ChainReader {
  public:
-  ChainReader(Source& source, const Ledger& ledger, bool may_take_reported)
-      : source_(source),
-        rules_(ledger.rules),
-        chain_(ledger.rules, ledger.tail),
-        may_take_reported_(may_take_reported && (rules_.network == nullptr || rules_.network->is_private)),
-        takes_reported_(ledger.reported_from.has_value()) {}
+  ChainReader(Source& source, const Ledger& ledger)
+      : source_(source), rules_(ledger.rules), chain_(ledger.rules, ledger.tail) {}
 
   Finding Run(uint64_t last, const std::function<bool(Candidate)>& take) {
     while (height() <= last) {
-      absl::Status status = ReadBatch(last - height() + 1, Claims::kSome);
-      if (status.ok() && NeedsAllClaims()) status = ReadBatch(batch_.size(), Claims::kAll);
-      if (!status.ok()) return status;
+      RXHASH_RETURN_IF_ERROR(ReadBatch(last - height() + 1, takes_reported() ? Claims::kAll : Claims::kSome));
+      if (NeedsAllClaims()) RXHASH_RETURN_IF_ERROR(ReadBatch(batch_.size(), Claims::kAll));
       for (SourceBlock& read : batch_) {
         Candidate candidate;
         if (Finding finding = Admit(read, candidate); !finding.ok() || *finding) return finding;
@@ -63,6 +60,7 @@ class ChainReader {
 
  private:
   uint64_t height() const { return chain_.tail().next_height(); }
+  bool takes_reported() const { return rules_.network == nullptr; }
 
   absl::Status ReadBatch(uint64_t max_count, Claims claims) {
     batch_first_ = height();
@@ -78,7 +76,7 @@ class ChainReader {
     if (std::ranges::none_of(batch_, &Claim::is_empty, &SourceBlock::claim)) return false;
     monero::HeaderChain trial = chain_;
     return !std::ranges::all_of(batch_, [&](const SourceBlock& read) {
-      const auto difficulty = takes_reported_ ? fixed_difficulty_ : trial.NextDifficulty();
+      const auto difficulty = trial.NextDifficulty();
       if (!read.block.ok() || !difficulty || trial.Check(*read.block, now_)) return false;
       const auto header = trial.Append(*read.block, *difficulty);
       return header.ok() && Misreport(read.claim, {*header, *difficulty}).empty();
@@ -86,12 +84,7 @@ class ChainReader {
   }
 
   Finding Admit(SourceBlock& read, Candidate& candidate) {
-    std::optional<Difficulty> difficulty = chain_.NextDifficulty();
-    if (may_take_reported_ && !takes_reported_ && read.claim.difficulty && read.claim.difficulty != difficulty) {
-      takes_reported_ = LeavesTheRule(*read.claim.difficulty);
-    }
-    if (takes_reported_) difficulty = ReportedDifficulty(read.claim, difficulty);
-
+    const std::optional<Difficulty> difficulty = takes_reported() ? read.claim.difficulty : chain_.NextDifficulty();
     Finding finding = read.block.ok() ? Judge(read, difficulty) : Unparsed(height(), read);
     if (!finding.ok()) return finding;
     if (std::optional<BadBlock>& bad = *finding) {
@@ -107,7 +100,6 @@ class ChainReader {
     if (!header.ok()) return Unchecked(height(), header.status().message());
     candidate.header = *header;
     candidate.difficulty = *difficulty;
-    candidate.difficulty_is_reported = takes_reported_;
     candidate.hashing_blob = std::move(read.block->hashing_blob);
     candidate.misreport = Misreport(read.claim, candidate);
     candidate.file_offset = read.file_offset;
@@ -125,29 +117,8 @@ class ChainReader {
     }
     if (auto fault = chain_.Check(block, now_)) return BadBlock{height(), block.id, *std::move(fault)};
     if (difficulty) return std::nullopt;
-    if (takes_reported_) return Unchecked(height(), "the source has no sound difficulty for it");
+    if (takes_reported()) return Unchecked(height(), "the source has no sound difficulty for it");
     return BadBlock{height(), block.id, {"low_difficulty", "the rule asks for a difficulty of more than 128 bits"}};
-  }
-
-  // A regtest node keeps its fixed difficulty until it is restarted, so a record that breaks with it alone is damaged.
-  std::optional<Difficulty> ReportedDifficulty(const Claim& claim, const std::optional<Difficulty>& by_rule) {
-    if (rules_.network == nullptr) return claim.difficulty;
-    const bool is_doubtful = fixed_difficulty_ && claim.difficulty_is_derived &&
-                             claim.difficulty != fixed_difficulty_ && claim.difficulty != by_rule;
-    const bool is_damaged = is_doubtful && !(claim.difficulty && LeavesTheRule(*claim.difficulty));
-    if (!claim.is_empty() && !is_damaged && !(claim.unreadable && fixed_difficulty_))
-      fixed_difficulty_ = claim.difficulty;
-    return fixed_difficulty_;
-  }
-
-  // Asked where the source's difficulty is not the rule's. An unknown network may have any rule. Regtest has only
-  // Monero's or a fixed difficulty, which the source then gives for the next block too, as a damaged record would not.
-  bool LeavesTheRule(const Difficulty& claimed) {
-    if (rules_.network == nullptr) return true;
-    auto neighbour = Neighbour(height() + 1);
-    if (!neighbour && height() == 1) return true;
-    if (!neighbour) neighbour = Neighbour(height() - 1);
-    return neighbour && neighbour->claim.difficulty == claimed;
   }
 
   std::optional<SourceBlock> Neighbour(uint64_t wanted) {
@@ -159,9 +130,6 @@ class ChainReader {
   Source& source_;
   const monero::Rules rules_;
   monero::HeaderChain chain_;
-  const bool may_take_reported_;
-  bool takes_reported_;
-  std::optional<Difficulty> fixed_difficulty_;  // On regtest, the last one that was reported.
   std::vector<SourceBlock> batch_;
   uint64_t batch_first_ = 0;
   uint64_t now_ = 0;
@@ -176,33 +144,54 @@ absl::Status RequireParsed(uint64_t height, const SourceBlock& read) {
   return UnusableBelowStart(height, absl::StrCat("that is a ", read.block.status().message()));
 }
 
+BadBlock WrongNetwork(uint64_t height, const monero::Block& block, const monero::Network& wanted,
+                      const monero::Network* resembled) {
+  const std::string name = resembled == nullptr ? "other" : std::string(resembled->name);
+  return {
+      height,
+      block.id,
+      {"wrong_network",
+       absl::StrCat("the chain is not ", std::string(wanted.name), ": it looks like ",
+                    resembled == nullptr ? "none of Monero's networks" : name, "; if you meant that, give --network ",
+                    name, resembled == nullptr ? ", which takes the source's word for its difficulties" : "",
+                    name == "regtest" ? ", and the node's --fixed-difficulty if it had one" : "")}};
+}
+
+// An export that starts above genesis shows its network only by the version at its first height.
+Finding RequireNetworkAboveGenesis(Source& source, const monero::Network& network) {
+  const uint64_t height = source.first_height();
+  RXHASH_ASSIGN_OR_RETURN(const SourceBlock first, source.ReadOne(height));
+  if (!first.block.ok()) return Unparsed(height, first);
+  if (first.block->major_version == network.VersionAt(height)) return std::nullopt;
+  for (const char* name : {"mainnet", "regtest", "testnet", "stagenet"}) {
+    const monero::Network* other = monero::FindNetwork(name);
+    if (first.block->major_version == other->VersionAt(height))
+      return WrongNetwork(height, *first.block, network, other);
+  }
+  return WrongNetwork(height, *first.block, network, nullptr);
+}
+
 }  // namespace
 
 absl::Status Unchecked(uint64_t height, absl::string_view cause) {
   return absl::AbortedError(absl::StrCat("block ", height, " could not be checked: ", cause));
 }
 
-Finding RecognizeChain(Source& source, const monero::Network*& network) {
-  if (source.first_height() > 0) return std::nullopt;
-  const auto genesis = source.ReadOne(0);
-  if (!genesis.ok()) return genesis.status();
-  if (!genesis->block.ok()) return Unparsed(0, *genesis);
+Finding RequireNetwork(Source& source, const monero::Network* network) {
+  if (network == nullptr) return std::nullopt;
+  if (source.first_height() > 0) return RequireNetworkAboveGenesis(source, *network);
+  RXHASH_ASSIGN_OR_RETURN(const SourceBlock genesis, source.ReadOne(0));
+  if (!genesis.block.ok()) return Unparsed(0, genesis);
   const auto first = source.ReadOne(1);
   if (!first.ok() && !absl::IsOutOfRange(first.status())) return first.status();
   if (first.ok() && !first->block.ok()) return Unparsed(1, *first);
 
-  const uint64_t version = first.ok() ? first->block->major_version : network != nullptr ? network->VersionAt(1) : 1;
-  const monero::Network* found = monero::RecognizeNetwork(genesis->block->id, version);
-  if (network == nullptr || network == found) {
-    network = found;
-    return std::nullopt;
-  }
-  const monero::Block& stray = FormatId(genesis->block->id) == network->genesis_id ? *first->block : *genesis->block;
-  return BadBlock{&stray == &*genesis->block ? 0U : 1U,
-                  stray.id,
-                  {"wrong_network",
-                   absl::StrCat("the chain is ", found == nullptr ? "of no known network" : std::string(found->name),
-                                ", not ", std::string(network->name))}};
+  const uint64_t version = first.ok() ? first->block->major_version : network->VersionAt(1);
+  const bool has_its_genesis = FormatId(genesis.block->id) == network->genesis_id;
+  if (has_its_genesis && version == network->VersionAt(1)) return std::nullopt;
+  const monero::Network* resembled = monero::ResembledNetwork(genesis.block->id, version);
+  if (!has_its_genesis) return WrongNetwork(0, *genesis.block, *network, resembled);
+  return WrongNetwork(1, *first->block, *network, resembled);
 }
 
 absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t height,
@@ -221,6 +210,10 @@ absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t heigh
     if (!batch.ok()) return batch.status();
     for (const SourceBlock& read : *batch) {
       if (absl::Status status = RequireParsed(next, read); !status.ok()) return status;
+      // Or a later id would not speak for their timestamps.
+      if (!tail.headers.empty() && read.block->previous_id != tail.headers.back().id) {
+        return UnusableBelowStart(next, "that does not follow the block before it");
+      }
       const auto cumulative = next == 0 ? Difficulty{{1, 0}} : read.claim.cumulative_difficulty;
       if (cumulative <= tail.cumulative_difficulty()) {
         return UnusableBelowStart(next, "the source has no sound cumulative difficulty for it; leave out --from");
@@ -237,9 +230,8 @@ absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t heigh
   return tail;
 }
 
-Finding ReadChain(Source& source, const Ledger& ledger, bool may_take_reported, uint64_t last,
-                  const std::function<bool(Candidate)>& take) {
-  return ChainReader(source, ledger, may_take_reported).Run(last, take);
+Finding ReadChain(Source& source, const Ledger& ledger, uint64_t last, const std::function<bool(Candidate)>& take) {
+  return ChainReader(source, ledger).Run(last, take);
 }
 
 }  // namespace rxhash::audit

@@ -12,19 +12,18 @@ using Finding = absl::StatusOr<std::optional<BadBlock>>;
 // The error for a block that could not be checked.
 absl::Status Unchecked(uint64_t height, absl::string_view cause);
 
-// Says which network the source's first two blocks belong to. `network` is null for none that is known. It comes in
-// as the network that was asked for, if any, and then another is a finding. A partial export is taken to be that one.
-Finding RecognizeChain(Source& source, const monero::Network*& network);
+// Finds the source's first blocks bad if they are not of `network`, and says what they look like instead. A null
+// `network` takes any chain.
+Finding RequireNetwork(Source& source, const monero::Network* network);
 
-// What the rules need of the blocks below `height`, as the source has them.
+// What the rules need of the blocks below `height`, as the source has them. They must form a chain.
 absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t height,
                                                   const monero::SeedSchedule& schedule);
 
 // Gives `take` the blocks that follow the ledger's, up to the height `last` or until it returns false. Fails with
 // OutOfRange if the source ends before that. It reads the ledger only before the first block.
 //
-// With `may_take_reported`, a private chain that does not follow the difficulty rule gets the source's difficulties.
-Finding ReadChain(Source& source, const Ledger& ledger, bool may_take_reported, uint64_t last,
-                  const std::function<bool(Candidate)>& take);
+// Only a ledger without a network gets the source's difficulties.
+Finding ReadChain(Source& source, const Ledger& ledger, uint64_t last, const std::function<bool(Candidate)>& take);
 
 }  // namespace rxhash::audit

@@ -14,7 +14,6 @@ inline constexpr uint64_t kDeepestReorganization = 1000;
 struct Candidate {
   monero::Header header;
   monero::Difficulty difficulty;
-  bool difficulty_is_reported = false;  // Whether that is the source's word.
   Hash256 key{};
   std::vector<uint8_t> hashing_blob;
   std::string misreport;  // What the source says of it that is not so. Empty if nothing.
@@ -38,6 +37,12 @@ struct Tally {
   monero::Difficulty proven_work;  // The sum of the difficulties of those proofs.
 };
 
+// A source, and the first height that came from it. Its stretch ends where the next one begins.
+struct Stretch {
+  std::string source;  // Empty if the state file did not record it.
+  uint64_t from = 0;
+};
+
 struct Ledger {
   monero::Rules rules;
   uint64_t from = 0;       // The first height that is checked.
@@ -47,11 +52,18 @@ struct Ledger {
   std::optional<uint64_t> reported_from;  // The first height whose difficulty is the source's word.
   uint64_t misreport_count = 0;
   std::string first_misreport;
-  std::set<std::string> devices;  // That computed the proofs.
-  double seconds = 0;             // Of all the runs that made it.
+  std::vector<Stretch> stretches;  // In order of height. The last is this run's, and may still be empty.
+  std::set<std::string> devices;   // That computed the proofs.
+  double seconds = 0;              // Of all the runs that made it.
 
   bool has_good_block() const { return tail.next_height() > from; }
   Tally tally() const { return {tail.next_height(), proof_count, proven_work}; }
+
+  // Begins this run's stretch at the next height.
+  void ReadOnFrom(const std::string& source) {
+    std::erase_if(stretches, [this](const Stretch& stretch) { return stretch.from >= tail.next_height(); });
+    stretches.push_back({source, tail.next_height()});
+  }
 
   void Add(const Candidate& block) {
     tail.Push(block.header, rules.schedule, monero::kDifficultyDepth + kDeepestReorganization);
@@ -59,7 +71,7 @@ struct Ledger {
       ++proof_count;
       proven_work = crypto::Add(proven_work, block.difficulty).value;
     }
-    if (block.difficulty_is_reported && !reported_from) reported_from = block.header.height;
+    if (rules.network == nullptr && !reported_from) reported_from = block.header.height;
     if (!block.misreport.empty() && misreport_count++ == 0) first_misreport = block.misreport;
   }
 
@@ -75,6 +87,7 @@ struct Ledger {
       proven_work = crypto::Subtract(proven_work, difficulty).value;
     }
     if (reported_from >= height) reported_from.reset();
+    if (!stretches.empty() && stretches.back().from > height) ReadOnFrom(std::string(stretches.back().source));
   }
 };
 

@@ -10,8 +10,9 @@ namespace rxhash::audit {
 
 struct NodeOptions {
   std::string url;
-  std::string login;    // USER:PASSWORD, or empty.
-  std::string ca_file;  // For https. Empty trusts the system's certificates.
+  std::string login;                   // USER:PASSWORD, or empty.
+  std::string ca_file;                 // For https. Empty trusts the system's certificates.
+  std::optional<Hash256> fingerprint;  // The SHA-256 of the one certificate to accept, whatever its name and dates.
   // monerod allows a public address three, and the auditor's wallet may need one.
   size_t connection_count = 2;
   std::chrono::milliseconds timeout{0};    // The deadline of each call. Zero means none.
@@ -24,7 +25,8 @@ class NodeConnection {
   // Reads a reply. An error of Unavailable has the call repeated.
   using Reader = std::function<absl::Status(std::string_view reply)>;
 
-  // Fails if the URL or the login is malformed. Stopping `calls`, which must outlive it, ends every call.
+  // Fails if the URL or the login is malformed, or a certificate is named for plain HTTP. Stopping `calls`, which must
+  // outlive it, ends every call.
   static absl::StatusOr<std::unique_ptr<NodeConnection>> Open(const NodeOptions& options, client::CallGroup& calls,
                                                               Notify notify);
 

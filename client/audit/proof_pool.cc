@@ -34,13 +34,10 @@ v1::VerifyItem ItemOf(const Candidate& block) {
   return item;
 }
 
+// The client library has checked that the verdict follows from the hash.
 Proof ProofOf(const v1::VerifyResult& result) {
   if (result.has_error()) return {absl::AbortedError(result.error().message())};
-  const bool valid = result.verdict() == v1::VERDICT_VALID;
-  if (result.hash().size() != sizeof(Hash256) || (!valid && result.verdict() != v1::VERDICT_LOW_DIFFICULTY)) {
-    return {absl::AbortedError("the server gave no verdict")};
-  }
-  return {.valid = valid, .hash = LoadBytes<Hash256>(result.hash().data())};
+  return {.valid = result.verdict() == v1::VERDICT_VALID, .hash = LoadBytes<Hash256>(result.hash().data())};
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ struct Figures {
       checkpoints = std::ranges::count_if(network->checkpoints, [this](const monero::Checkpoint& checkpoint) {
         return checkpoint.height >= from && checkpoint.height <= last.height;
       });
+      if (network->CheckpointFrom(last.height + 1) != nullptr)
+        unreached_checkpoint = network->checkpoints.back().height;
     }
   }
 
@@ -34,12 +36,32 @@ struct Figures {
   uint64_t before_randomx;
   monero::Difficulty proven_work;
   uint64_t checkpoints = 0;
+  std::optional<uint64_t> unreached_checkpoint;  // The network's last, if the range ends below it.
 };
 
-bool HasGoodBlock(const Report& report) { return report.ledger != nullptr && report.ledger->has_good_block(); }
+bool HasBlock(const Report& report) { return report.ledger != nullptr && report.ledger->has_good_block(); }
+bool HasGoodBlock(const Report& report) { return HasBlock(report) && report.is_confirmed; }
 
 std::string NetworkName(const Ledger& ledger) {
-  return ledger.rules.network == nullptr ? "unknown" : std::string(ledger.rules.network->name);
+  return ledger.rules.network == nullptr ? "other" : std::string(ledger.rules.network->name);
+}
+
+// What the state file contributed to a report's range.
+struct EarlierRun {
+  std::string source;
+  uint64_t from;
+  uint64_t to;
+};
+
+std::vector<EarlierRun> EarlierRuns(const Report& report) {
+  std::vector<EarlierRun> runs;
+  const std::vector<Stretch>& stretches = report.ledger->stretches;
+  for (size_t i = 0; i + 1 < stretches.size(); ++i) {
+    if (stretches[i + 1].from <= report.before.next_height) continue;
+    runs.push_back({stretches[i].source.empty() ? "a source that was not recorded" : stretches[i].source,
+                    stretches[i].from, stretches[i + 1].from - 1});
+  }
+  return runs;
 }
 
 std::vector<std::string> Trusted(const Ledger& ledger) {
@@ -53,7 +75,12 @@ std::vector<std::string> Trusted(const Ledger& ledger) {
   return trusted;
 }
 
-std::string TimeNow() { return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone()); }
+std::string UtcText(absl::Time time) { return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone()); }
+std::string TimeNow() { return UtcText(absl::Now()); }
+
+std::string TimeOf(const monero::Header& header) {
+  return UtcText(absl::FromUnixSeconds(static_cast<int64_t>(std::min<uint64_t>(header.timestamp, INT64_MAX))));
+}
 
 void AddBadBlock(const BadBlock& bad, OrderedJson& json) {
   json["height"] = bad.height;
@@ -65,9 +92,14 @@ void AddBadBlock(const BadBlock& bad, OrderedJson& json) {
   if (bad.file_offset) json["offset"] = *bad.file_offset;
 }
 
-void AddLedger(const Ledger& ledger, OrderedJson& json) {
+void AddLedger(const Report& report, OrderedJson& json) {
+  const Ledger& ledger = *report.ledger;
+  for (const EarlierRun& run : EarlierRuns(report)) {
+    json["resumed_from"] = run.to + 1;
+    json["earlier_runs"].push_back({{"source", run.source}, {"from", run.from}, {"to", run.to}});
+  }
   json["network"] = NetworkName(ledger);
-  json["difficulties"] = ledger.reported_from ? "reported" : "recomputed";
+  json["difficulties"] = ledger.rules.network == nullptr ? "reported" : "recomputed";
   if (ledger.rules.fixed_difficulty)
     json["fixed_difficulty"] = monero::FormatDifficulty(*ledger.rules.fixed_difficulty);
   json["trusted"] = Trusted(ledger);
@@ -99,12 +131,16 @@ std::string FormatJson(const Report& report, const Ending& ending) {
                  {"valid_proofs", figures.valid_proofs},
                  {"before_randomx", figures.before_randomx},
                  {"last_block_id", monero::FormatId(figures.last.id)},
+                 {"last_block_time", TimeOf(figures.last)},
                  {"seconds", seconds},
                  {"cumulative_difficulty", monero::FormatDifficulty(figures.last.cumulative_difficulty)},
                  {"proven_work", monero::FormatDifficulty(figures.proven_work)},
                  {"checkpoints", figures.checkpoints}});
+    if (figures.unreached_checkpoint) json["ends_below_checkpoint"] = *figures.unreached_checkpoint;
+  } else if (HasBlock(report)) {
+    json["unconfirmed_height"] = report.ledger->tail.headers.back().height;
   }
-  if (report.ledger != nullptr) AddLedger(*report.ledger, json);
+  if (report.ledger != nullptr) AddLedger(report, json);
   if (!report.source.empty()) json["source"] = report.source;
   json.update({{"seconds", seconds}, {"version", RXHASH_VERSION}, {"time", TimeNow()}});
   return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
@@ -118,8 +154,12 @@ std::vector<std::string> DetailLines(const Report& report) {
     lines.push_back(absl::StrFormat("%-13s %s", name, value));
   };
   add("network", NetworkName(ledger));
-  add("source", report.source);
-  add("difficulties", ledger.reported_from ? "reported by the node: this private chain does not follow Monero's rule"
+  const std::vector<EarlierRun> earlier = EarlierRuns(report);
+  add("source", earlier.empty() ? report.source : absl::StrCat(report.source, ", above height ", earlier.back().to));
+  for (const EarlierRun& run : earlier) {
+    add("resumed", absl::StrCat("earlier runs read heights ", run.from, " to ", run.to, " from ", run.source));
+  }
+  add("difficulties", ledger.rules.network == nullptr ? "reported by the source, and held to no rule"
                       : ledger.rules.fixed_difficulty
                           ? "fixed at " + monero::FormatDifficulty(*ledger.rules.fixed_difficulty)
                           : "recomputed");
@@ -133,6 +173,11 @@ std::vector<std::string> DetailLines(const Report& report) {
         absl::StrFormat("%s (%.2f%%)", monero::FormatDifficulty(figures.proven_work),
                         100 * as_double(figures.proven_work) / as_double(figures.last.cumulative_difficulty)));
     if (figures.checkpoints > 0) add("checkpoints", absl::StrCat(figures.checkpoints, " agree"));
+    add("last block", TimeOf(figures.last));
+    if (figures.unreached_checkpoint) {
+      add("ends early",
+          absl::StrCat("below ", NetworkName(ledger), "'s last checkpoint, at height ", *figures.unreached_checkpoint));
+    }
   }
   const std::vector<std::string> trusted = Trusted(ledger);
   add("trusted", trusted.empty() ? "nothing that the source says" : absl::StrJoin(trusted, "; "));
@@ -156,9 +201,12 @@ std::string SummaryLine(const Report& report) {
 
 std::string EndingLine(const Report& report, const Ending& ending) {
   if (ending.bad) return BadBlockLine(*ending.bad);
-  const std::string reached = HasGoodBlock(report)
-                                  ? absl::StrCat("the last good height is ", Figures(report).last.height)
-                                  : "no block was checked";
+  std::string reached = "no block was checked";
+  if (HasBlock(report)) {
+    const uint64_t last = report.ledger->tail.headers.back().height;
+    reached = report.is_confirmed ? absl::StrCat("the last good height is ", last)
+                                  : absl::StrCat("nothing has confirmed the blocks up to height ", last);
+  }
   return absl::StrCat(kResultNames[static_cast<int>(ending.result)], ": ", reached);
 }
 

@@ -11,6 +11,7 @@ struct Report {
   const Ledger* ledger = nullptr;  // Null if the audit never began.
   Tally before;                    // The totals below the range.
   double seconds = 0;
+  bool is_confirmed = true;  // If not, the ledger's blocks do not count yet, and none is called good.
 };
 
 // How an audit ended.

@@ -1,5 +1,8 @@
 #include "client/audit/state_file.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -45,6 +48,13 @@ Json JsonOf(const Ledger& ledger) {
                                monero::FormatDifficulty(header.cumulative_difficulty)});
   }
   for (const auto& [height, id] : ledger.tail.seeds) json["seeds"].push_back({height, monero::FormatId(id)});
+  // A file needs no entry for each run, only for each change of source.
+  const Stretch* previous = nullptr;
+  for (const Stretch& stretch : ledger.stretches) {
+    if (previous == nullptr || previous->source != stretch.source)
+      json["sources"].push_back({stretch.from, stretch.source});
+    previous = &stretch;
+  }
   return json;
 }
 
@@ -74,9 +84,15 @@ Ledger LedgerIn(const Json& json) {
   if (ledger.proof_count > 0) ledger.proven_work = DifficultyIn(json.at("proven_work"));
   if (json.contains("fixed_difficulty")) ledger.rules.fixed_difficulty = DifficultyIn(json.at("fixed_difficulty"));
   if (json.contains("reported_from")) ledger.reported_from = WholeNumberIn(json.at("reported_from"));
+  // Release 0.2.0 took a source's difficulties for regtest too. Such a state vouches for no network's rule.
+  if (ledger.reported_from) ledger.rules.network = nullptr;
+  // Nor did it record its sources.
+  for (const Json& stretch : json.value("sources", Json::array({Json::array({ledger.from, ""})}))) {
+    ledger.stretches.push_back({stretch.at(1), WholeNumberIn(stretch.at(0))});
+  }
   const uint64_t next_height = ledger.tail.next_height();
   if (ledger.rules.schedule.epoch_blocks == 0 || ledger.from > next_height ||
-      !ledger.tail.Supports(next_height, ledger.rules.schedule)) {
+      ledger.proof_count > next_height - ledger.from || !ledger.tail.Supports(next_height, ledger.rules.schedule)) {
     throw std::range_error("it lacks blocks that the rules need");
   }
   return ledger;
@@ -85,6 +101,8 @@ Ledger LedgerIn(const Json& json) {
 absl::Status StateError(const std::filesystem::path& file, absl::string_view cause) {
   return absl::DataLossError(absl::StrCat("state file ", file.string(), ": ", cause));
 }
+
+std::string LockPath(const std::filesystem::path& file) { return file.string() + ".lock"; }
 
 }  // namespace
 
@@ -105,9 +123,8 @@ absl::StatusOr<Ledger> ParseState(std::string_view text) {
       return absl::UnimplementedError(
           absl::StrCat("it has version ", version, ", and this release reads version ", kStateVersion));
     }
-    Ledger ledger = LedgerIn(json.at("audit"));
     if (json.at("checksum") != ChecksumOf(json.at("audit"))) throw std::range_error("its checksum is wrong");
-    return ledger;
+    return LedgerIn(json.at("audit"));
   } catch (const Json::parse_error&) {
     return absl::DataLossError("it is damaged or is not an audit's state: it is not JSON");
   } catch (const std::exception& error) {
@@ -115,31 +132,55 @@ absl::StatusOr<Ledger> ParseState(std::string_view text) {
   }
 }
 
-absl::StatusOr<std::optional<Ledger>> LoadState(const std::filesystem::path& file) {
+absl::StatusOr<std::unique_ptr<StateFile>> StateFile::Open(const std::filesystem::path& file) {
   std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(file, error);
-  if (error == std::errc::no_such_file_or_directory || size == 0) return std::nullopt;
+  const std::filesystem::path real = std::filesystem::weakly_canonical(file, error);  // One lock for all its names.
   if (error) return StateError(file, error.message());
-  if (size > kMaxStateBytes) return StateError(file, "it is too large to be an audit's state");
+  while (true) {
+    const int lock = open(LockPath(real).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (lock < 0) return StateError(file, absl::StrCat("cannot write it: ", std::strerror(errno)));
+    struct stat facts = {};
+    const int failure = flock(lock, LOCK_EX | LOCK_NB) == 0 && fstat(lock, &facts) == 0 ? 0 : errno;
+    // An audit that has just ended may have removed the file that was opened here.
+    if (failure == 0 && facts.st_nlink > 0) return std::unique_ptr<StateFile>(new StateFile(real, lock));
+    close(lock);
+    if (failure == EWOULDBLOCK) {
+      return absl::FailedPreconditionError(absl::StrCat("state file ", file.string(), " is in use by another audit"));
+    }
+    if (failure != 0) return StateError(file, absl::StrCat("cannot lock it: ", std::strerror(failure)));
+  }
+}
+
+StateFile::~StateFile() {
+  unlink(LockPath(file_).c_str());
+  close(lock_);
+}
+
+absl::StatusOr<std::optional<Ledger>> StateFile::Load() const {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(file_, error);
+  if (error == std::errc::no_such_file_or_directory || size == 0) return std::nullopt;
+  if (error) return StateError(file_, error.message());
+  if (size > kMaxStateBytes) return StateError(file_, "it is too large to be an audit's state");
   std::string text(size, '\0');
-  if (!std::ifstream(file, std::ios::binary).read(text.data(), static_cast<std::streamsize>(size))) {
-    return StateError(file, std::strerror(errno));
+  if (!std::ifstream(file_, std::ios::binary).read(text.data(), static_cast<std::streamsize>(size))) {
+    return StateError(file_, std::strerror(errno));
   }
   auto ledger = ParseState(text);
-  if (!ledger.ok()) return StateError(file, ledger.status().message());
+  if (!ledger.ok()) return StateError(file_, ledger.status().message());
   return *std::move(ledger);
 }
 
-absl::Status SaveState(const std::filesystem::path& file, const Ledger& ledger) {
+absl::Status StateFile::Save(const Ledger& ledger) const {
   const std::string text = FormatState(ledger);
-  const std::string draft = file.string() + ".new";
+  const std::string draft = file_.string() + ".new";
   const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(draft.c_str(), "we"), std::fclose);
   if (stream && std::fwrite(text.data(), 1, text.size(), stream.get()) == text.size() &&
       std::fflush(stream.get()) == 0 && fsync(fileno(stream.get())) == 0 &&
-      std::rename(draft.c_str(), file.c_str()) == 0) {
+      std::rename(draft.c_str(), file_.c_str()) == 0) {
     return absl::OkStatus();
   }
-  absl::Status failure = StateError(file, absl::StrCat("cannot write it: ", std::strerror(errno)));
+  absl::Status failure = StateError(file_, absl::StrCat("cannot write it: ", std::strerror(errno)));
   if (stream) std::remove(draft.c_str());
   return failure;
 }

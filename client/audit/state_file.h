@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 
 #include "client/audit/ledger.h"
 
@@ -10,10 +11,28 @@ namespace rxhash::audit {
 std::string FormatState(const Ledger& ledger);
 absl::StatusOr<Ledger> ParseState(std::string_view text);
 
-// Absent if the file does not exist or is empty.
-absl::StatusOr<std::optional<Ledger>> LoadState(const std::filesystem::path& file);
+// A state file that one audit has to itself. While this lives it holds a lock on FILE.lock, which ends with the
+// process.
+class StateFile {
+ public:
+  // Fails with FailedPrecondition if another audit is using the file.
+  static absl::StatusOr<std::unique_ptr<StateFile>> Open(const std::filesystem::path& file);
+  StateFile(const StateFile&) = delete;
+  StateFile& operator=(const StateFile&) = delete;
+  ~StateFile();
 
-// Writes FILE.new and renames it, so the file holds the old state or the new one whenever the program or machine stops.
-absl::Status SaveState(const std::filesystem::path& file, const Ledger& ledger);
+  // Absent if the file does not exist or is empty.
+  absl::StatusOr<std::optional<Ledger>> Load() const;
+
+  // Writes FILE.new and renames it, so the file holds the old state or the new one whenever the program or machine
+  // stops.
+  absl::Status Save(const Ledger& ledger) const;
+
+ private:
+  StateFile(std::filesystem::path file, int lock) : file_(std::move(file)), lock_(lock) {}
+
+  const std::filesystem::path file_;
+  const int lock_;
+};
 
 }  // namespace rxhash::audit

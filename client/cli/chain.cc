@@ -72,10 +72,9 @@ class AuditPrinter final : public audit::Observer {
                       [&] { return absl::StrCat("height ", header.height, " of ", goal); });
   }
 
-  // Once, and again when a private chain turns out not to follow the rule.
+  // Only once, however many reports follow.
   void PrintDetails(const audit::Report& report) {
-    const bool reported = report.ledger != nullptr && report.ledger->reported_from;
-    if (std::exchange(detailed_as_reported_, reported) == reported) return;
+    if (std::exchange(has_printed_details_, true)) return;
     for (const std::string& line : audit::DetailLines(report)) PrintLine(Printable(line));
   }
 
@@ -84,14 +83,19 @@ class AuditPrinter final : public audit::Observer {
   Outcome outcome_ = Exit::kOk;
   std::optional<Progress> progress_;
   monero::Header first_shown_;
-  std::optional<bool> detailed_as_reported_;
+  bool has_printed_details_ = false;
 };
 
 absl::StatusOr<monero::Rules> RulesOf(const ChainOptions& options) {
-  monero::Rules rules{.network = monero::FindNetwork(options.network), .schedule = options.schedule};
+  const monero::Network* network = monero::FindNetwork(options.network.empty() ? "mainnet" : options.network);
+  monero::Rules rules{.network = network, .schedule = options.schedule};
+  if (network != nullptr && !network->is_private && options.schedule != monero::SeedSchedule()) {
+    return absl::InvalidArgumentError("--epoch-blocks and --epoch-lag are only for --network regtest or other");
+  }
   if (!options.fixed_difficulty) return rules;
-  if (rules.network == nullptr) rules.network = monero::FindNetwork("regtest");
-  if (!rules.network->is_private) return absl::InvalidArgumentError("--fixed-difficulty is only for regtest");
+  if (network == nullptr || !network->is_private) {
+    return absl::InvalidArgumentError("--fixed-difficulty is only for regtest");
+  }
   const auto digits = ReadDifficulty(*options.fixed_difficulty);
   if (!digits.ok()) return digits.status();
   rules.fixed_difficulty = *monero::ParseDifficulty(*digits);
@@ -135,7 +139,18 @@ CLI::Option* AddNodeFlags(CLI::App& command, audit::NodeOptions& node) {
   command.add_option("--node-login", node.login, "Its --rpc-login")
       ->envname("RXHASH_NODE_LOGIN")
       ->type_name("USER:PASSWORD");
-  command.add_option("--node-ca", node.ca_file, "Certificates to trust for https")->check(CLI::ExistingFile);
+  auto* authorities =
+      command.add_option("--node-ca", node.ca_file, "Certificates to trust for https")->check(CLI::ExistingFile);
+  const auto read_fingerprint = [&node](std::string text) {
+    std::erase(text, ':');  // As openssl prints it.
+    node.fingerprint = monero::ParseId(text);
+    if (!node.fingerprint) throw CLI::ValidationError("--node-fingerprint", "it is not the 64 hex digits of a SHA-256");
+  };
+  command
+      .add_option_function<std::string>("--node-fingerprint", read_fingerprint,
+                                        "Or the SHA-256 of the one certificate to trust, such as monerod's own")
+      ->type_name("HEX")
+      ->excludes(authorities);
   return url;
 }
 
@@ -148,7 +163,7 @@ void AddScheduleFlags(CLI::App& command, monero::SeedSchedule& schedule) {
 void AddChainCommand(CLI::App& app, ChainOptions& chain) {
   CLI::App& command =
       AddCommand(app, "verify-chain", "Audit a Monero chain: its links, difficulties and proofs of work",
-                 "Example: rxhash verify-chain --data-dir ~/.bitmonero --network mainnet --state audit.json");
+                 "Example: rxhash verify-chain --data-dir ~/.bitmonero --state audit.json");
   auto* folder =
       command.add_option("--data-dir", chain.data_folder, "Read monerod's database: what its --data-dir was")
           ->type_name("DIR");
@@ -156,18 +171,25 @@ void AddChainCommand(CLI::App& app, ChainOptions& chain) {
       command.add_option("--export", chain.export_file, "Read a blockchain.raw")->type_name("FILE")->excludes(folder);
   AddNodeFlags(command, chain.node)->excludes(folder, file);
   AddWhole(command, "--node-connections", chain.node.connection_count, 1, 64, "Connections to the node [2]");
-  command.add_option("--network", chain.network, "Fail on any other chain [recognised from the blocks]")
-      ->check(CLI::IsMember({"mainnet", "testnet", "stagenet", "regtest"}));
+  command
+      .add_option("--network", chain.network,
+                  "Any other chain is bad. `other` takes the source's difficulties [mainnet]")
+      ->check(CLI::IsMember({"mainnet", "testnet", "stagenet", "regtest", "other"}));
   AddText(command, "--fixed-difficulty", chain.fixed_difficulty, "N", "Hold a regtest chain to this difficulty");
   AddText(command, "--expect-id", chain.expected_id, "HEX", "Fail unless the last block has this id");
   AddText(command, "--state", chain.state_file, "FILE", "Keep the progress in this file, and resume from it");
   AddWhole(command, "--from", chain.from, 0, kLargestCount,
-           "The first height; what lies below is trusted [from genesis]");
+           "The first height; checkpoints or --expect-id must confirm it [from genesis]");
   AddWhole(command, "--to", chain.to, 0, kLargestCount, "The last height [the tip]");
   command.add_flag("--follow", chain.follow, "Go on checking new blocks")->excludes(file);
   AddSeconds(command, "--poll", chain.poll_seconds, "How often to look for them [5]");
   AddScheduleFlags(command, chain.schedule);
   command.add_flag("--print-blocks", chain.print_blocks, "Print a line for each good block");
+  command.callback([&command, &chain] {
+    const bool is_private =
+        chain.fixed_difficulty || command.count("--epoch-blocks") + command.count("--epoch-lag") > 0;
+    if (chain.network.empty() && is_private) chain.network = "regtest";
+  });
 }
 
 Outcome RunVerifyChain(const absl::StatusOr<client::Client>& client, const Common& common,

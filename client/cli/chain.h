@@ -15,7 +15,7 @@ struct ChainOptions {
   std::string data_folder;
   std::string export_file;
   audit::NodeOptions node;
-  std::string network;  // Empty leaves it to the blocks.
+  std::string network;  // Empty is mainnet.
   std::optional<std::string> fixed_difficulty;
   monero::SeedSchedule schedule;
   std::optional<uint64_t> from;

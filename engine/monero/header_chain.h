@@ -15,7 +15,8 @@ namespace rxhash::monero {
 inline constexpr uint64_t kDifficultyDepth = 735;
 
 struct Rules {
-  // Without one, versions need only never fall, and timestamps and unlock times are not checked.
+  // Null for a chain of another network. Its versions need only never fall, and its timestamps and unlock times are
+  // not checked.
   const Network* network = nullptr;
   SeedSchedule schedule;
   std::optional<Difficulty> fixed_difficulty;  // As monerod's --fixed-difficulty.

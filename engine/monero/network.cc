@@ -114,9 +114,14 @@ uint64_t Network::VersionAt(uint64_t height) const {
   return 1 + (std::ranges::upper_bound(fork_heights, height) - fork_heights.begin());
 }
 
-const Checkpoint* Network::CheckpointAt(uint64_t height) const {
+const Checkpoint* Network::CheckpointFrom(uint64_t height) const {
   const auto found = std::ranges::lower_bound(checkpoints, height, {}, &Checkpoint::height);
-  return found != checkpoints.end() && found->height == height ? &*found : nullptr;
+  return found == checkpoints.end() ? nullptr : &*found;
+}
+
+const Checkpoint* Network::CheckpointAt(uint64_t height) const {
+  const Checkpoint* found = CheckpointFrom(height);
+  return found != nullptr && found->height == height ? found : nullptr;
 }
 
 const Network* FindNetwork(std::string_view name) {
@@ -124,13 +129,11 @@ const Network* FindNetwork(std::string_view name) {
   return found == std::end(kNetworks) ? nullptr : *found;
 }
 
-const Network* RecognizeNetwork(const Hash256& genesis_id, uint64_t first_version) {
+const Network* ResembledNetwork(const Hash256& genesis_id, uint64_t first_version) {
   const std::string id = FormatId(genesis_id);
-  if (id == kRegtest.genesis_id && first_version >= kFirstRandomXVersion) {
-    // Each release of monerod begins a regtest chain with its own latest version.
-    return first_version == kRegtest.VersionAt(1) ? &kRegtest : nullptr;
-  }
-  const auto* found = std::ranges::find(kNetworks, id, &Network::genesis_id);
+  const auto* found = std::ranges::find_if(kNetworks, [&](const Network* network) {
+    return network->genesis_id == id && network->VersionAt(1) == first_version;
+  });
   return found == std::end(kNetworks) ? nullptr : *found;
 }
 

@@ -20,6 +20,11 @@ struct Network {
 
   uint64_t VersionAt(uint64_t height) const;
 
+  uint64_t FirstRandomXHeight() const { return fork_heights[kFirstRandomXVersion - 2]; }
+
+  // The first at `height` or above. Null if there is none.
+  const Checkpoint* CheckpointFrom(uint64_t height) const;
+
   // Null if there is none.
   const Checkpoint* CheckpointAt(uint64_t height) const;
 };
@@ -27,7 +32,8 @@ struct Network {
 // "mainnet", "testnet", "stagenet" or "regtest". Null for any other name.
 const Network* FindNetwork(std::string_view name);
 
-// Regtest has mainnet's genesis, so it takes the major version of block 1 too. Null for a chain that is none of them.
-const Network* RecognizeNetwork(const Hash256& genesis_id, uint64_t first_version);
+// Which network a chain looks like, for a message: no rule may depend on it. Regtest has mainnet's genesis, so this
+// takes the major version of block 1 too. Null for a chain that looks like none of them.
+const Network* ResembledNetwork(const Hash256& genesis_id, uint64_t first_version);
 
 }  // namespace rxhash::monero

@@ -16,6 +16,8 @@ struct SeedSchedule {
 
   // The seed height that miners are told to prepare. It differs from SeedHeight during the lag.
   constexpr uint64_t NextSeedHeight(uint64_t height) const { return SeedHeight(height + lag); }
+
+  friend bool operator==(const SeedSchedule&, const SeedSchedule&) = default;
 };
 
 }  // namespace rxhash::monero

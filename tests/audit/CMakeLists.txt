@@ -1,5 +1,9 @@
+# LMDB's makers ship no file for CMake or pkg-config.
+find_library(LMDB_LIBRARY lmdb REQUIRED)
+
 rxhash_library(rxhash_synthetic_chain SOURCES synthetic_chain.cc LIBRARIES rxhash_monero ${LMDB_LIBRARY})
-rxhash_test(audit_test SOURCES parsers_test.cc sources_test.cc LIBRARIES rxhash_audit rxhash_synthetic_chain)
+rxhash_test(audit_test SOURCES confirmation_test.cc parsers_test.cc sources_test.cc
+  LIBRARIES rxhash_audit rxhash_server_process rxhash_synthetic_chain)
 rxhash_program(chain_bench COMPONENT tests SOURCES chain_bench.cc
   LIBRARIES rxhash_audit rxhash_synthetic_chain rxhash_reference_library)
 rxhash_client_test(long_chain_test)

@@ -1,7 +1,7 @@
 // Makes Monero-shaped chains, times reading them with the rules but without the proofs, and checks an audit's hashes.
 //
 //   chain_bench make    --data_dir=DIR | --export=FILE  [--blocks=N]
-//   chain_bench read    --data_dir=DIR | --export=FILE | --node=URL  [--network=regtest]
+//   chain_bench read    --data_dir=DIR | --export=FILE | --node=URL  [--network=mainnet]
 //   chain_bench compare --data_dir=DIR | --export=FILE | --node=URL  [--samples=N] < the output of --print-blocks
 #include <sys/resource.h>
 
@@ -23,7 +23,7 @@
 ABSL_FLAG(std::string, data_dir, "", "A data folder");
 ABSL_FLAG(std::string, export, "", "A blockchain.raw");
 ABSL_FLAG(std::string, node, "", "A node's URL");
-ABSL_FLAG(std::string, network, "", "As verify-chain's");
+ABSL_FLAG(std::string, network, "regtest", "As verify-chain's");
 ABSL_FLAG(uint64_t, blocks, uint64_t{200} * 2048, "How many to make, after genesis");
 ABSL_FLAG(uint64_t, first_exported, 0, "Makes a partial export");
 ABSL_FLAG(uint64_t, seconds_per_block, 130, "Below 125 the difficulty rises, and the proofs are false");
@@ -75,12 +75,11 @@ void EachBlock(const std::function<void(const audit::Candidate&)>& take) {
     if (finding.value()) throw std::runtime_error("a bad block: " + (*finding)->fault.cause);
   };
   audit::Ledger ledger{.rules = {asked}};
-  require_clear(audit::RecognizeChain(*source, ledger.rules.network));
-  require_clear(audit::ReadChain(*source, ledger, asked == nullptr, source->TipHeight().value(),
-                                 [&](const audit::Candidate& block) {
-                                   take(block);
-                                   return true;
-                                 }));
+  require_clear(audit::RequireNetwork(*source, ledger.rules.network));
+  require_clear(audit::ReadChain(*source, ledger, source->TipHeight().value(), [&](const audit::Candidate& block) {
+    take(block);
+    return true;
+  }));
 }
 
 void Read() {

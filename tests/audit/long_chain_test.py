@@ -20,10 +20,11 @@ from stand_in_server import StandInServer, refuse
 TIP = 2500
 EPOCH = 256
 EPOCHS = (f"--epoch-blocks={EPOCH}", "--epoch-lag=8")
+RESUMPTION = ("resumed_from", "earlier_runs")
 
 
 def lasting(report: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in report.items() if name not in ("seconds", "time")}
+    return {name: value for name, value in report.items() if name not in ("seconds", "time", *RESUMPTION)}
 
 
 def proof_count(server: StandInServer) -> int:
@@ -91,9 +92,18 @@ class LongChainTest(unittest.TestCase):
         )
 
     def test_another_network_or_last_id_fails(self) -> None:
-        for network, height in (("mainnet", 1), ("testnet", 0), ("stagenet", 0)):
-            (bad,) = self.audit("--network", network, status=1).objects
+        run(BIN / "chain_bench", "make", f"--export={self.folder}/part", "--blocks=2200", "--first_exported=1000")
+        for flags, height in (
+            (("--data-dir", self.folder), 1),
+            (("--export", self.folder / "raw"), 1),
+            (("--export", self.folder / "part", "--from=2113"), 1000),
+            (("--data-dir", self.folder, "--network=testnet"), 0),
+            (("--data-dir", self.folder, "--network=stagenet"), 0),
+        ):
+            (bad,) = rxhash(self.address, "verify-chain", "--json", *flags, status=1).objects
             self.assertEqual((bad["reason"], bad["height"]), ("wrong_network", height))
+            self.assertIn("give --network regtest", bad["cause"])
+        self.assertIn("only for --network regtest", self.audit("--network=mainnet", status=2).stderr)
         bad = self.audit("--from=2400", "--to=2499", "--expect-id", self.made["last_block_id"], status=1).objects[-1]
         self.assertEqual((bad["reason"], bad["height"]), ("unexpected_id", 2499))
 
@@ -106,6 +116,51 @@ class LongChainTest(unittest.TestCase):
         self.assertIn("block 701 could not be checked: no room", failed["cause"])
         for flags in (("--from=9", "--to=8"), ("--to=9999",), ("--expect-id=abcd",), ("--fixed-difficulty=0",)):
             self.assertEqual([line["result"] for line in self.audit(*flags, status=2).objects], ["failed"])
+
+    def test_a_servers_false_or_incomplete_answer_is_no_verdict(self) -> None:
+        def lie(**fields: object) -> Callable[[Any], None]:
+            def tamper(response: api.VerifyResponse) -> None:
+                for name, value in fields.items():
+                    setattr(response.results[0], name, value)
+
+            return tamper
+
+        for tamper in (lie(hash=b""), lie(hash=b"\xff" * 32), lie(verdict=api.VERDICT_LOW_DIFFICULTY)):
+            self.server.tamper = tamper
+            (failed,) = self.audit("--from=2400", "--to=2400", "--print-blocks", status=2).objects
+            self.assertEqual((failed["result"], failed.get("last_good_height")), ("failed", None))
+            self.assertIn("answer is unsound", failed["cause"])
+
+    def test_a_second_audit_cannot_use_the_state_file(self) -> None:
+        first = self.start("--from=2499", "--follow", "--json", "--state", self.state)
+        assert first.stdout
+        self.assertEqual(json.loads(first.stdout.readline())["to"], TIP)
+        (self.folder / "link").symlink_to(self.state)
+        for name in (self.state, self.folder / "link"):
+            self.assertIn("in use by another audit", self.audit("--from=2499", "--state", name, status=2).stderr)
+        first.kill()
+        first.wait()
+        self.audit("--from=2499", "--state", self.state)
+        self.assertEqual([file.name for file in self.folder.glob("state*")], ["state.json"])
+
+    def test_a_resumed_audit_says_which_source_gave_which_blocks(self) -> None:
+        (first,) = self.audit("--to=10", "--state", self.state).objects
+        self.assertFalse(first.keys() & set(RESUMPTION))
+        self.audit("--to=20", "--state", self.state)
+        arguments = ("verify-chain", "--export", self.folder / "raw", *EPOCHS, "--state", self.state)
+        (report,) = rxhash(self.address, *arguments, "--to=30", "--json").objects
+        self.assertEqual((report["from"], report["resumed_from"]), (1, 21))
+        self.assertEqual(report["earlier_runs"], [{"source": first["source"], "from": 1, "to": 20}])
+        self.assertRegex(
+            rxhash(self.address, *arguments, "--to=40").stdout,
+            r"source +export .*, above height 30\n.* 1 to 20 from database .*\n.* 21 to 30 from export ",
+        )
+
+    def test_a_state_with_the_sources_difficulties_passes_for_no_network(self) -> None:
+        self.audit("--to=10", "--network=other", "--state", self.state)
+        self.assertIn("only --network other", self.audit("--state", self.state, status=2).stderr)
+        (report,) = self.audit("--to=20", "--network=other", "--state", self.state).objects
+        self.assertEqual((report["network"], report["difficulties"], report["valid_proofs"]), ("other", "reported", 20))
 
     def test_a_cut_export_is_checked_up_to_the_cut(self) -> None:
         file = self.folder / "raw"

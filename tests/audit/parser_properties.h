@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "client/audit/data_folder.h"
 #include "client/audit/export_file.h"
 #include "client/audit/node_replies.h"
 #include "client/audit/portable_storage.h"
@@ -57,6 +58,20 @@ inline bool CheckExport(ByteSpan bytes, const std::filesystem::path& scratch_fil
       return false;
     }
     Insist(!blocks->empty() && blocks->size() <= 2 && blocks->back().file_offset < bytes.size());
+    height += blocks->size();
+  }
+}
+
+// Reading ends at the length that the file states, or with an error.
+inline bool CheckDatabase(ByteSpan bytes, const std::filesystem::path& scratch_file) {
+  std::ofstream(scratch_file, std::ios::binary) << AsText(bytes);
+  const auto source = audit::OpenDataFolder(scratch_file, nullptr);
+  if (!source.ok()) return false;
+  for (uint64_t height = 0;;) {
+    const auto blocks = (*source)->Read(height, 50, audit::Claims::kAll);
+    if (absl::IsOutOfRange(blocks.status())) Insist((*source)->TipHeight().value_or(0) < std::max<uint64_t>(height, 1));
+    if (!blocks.ok()) return absl::IsOutOfRange(blocks.status());
+    Insist(!blocks->empty() && blocks->size() <= 50 && height < bytes.size());
     height += blocks->size();
   }
 }

@@ -61,6 +61,7 @@ Ledger LedgerOf(uint64_t block_count) {
   test::ChainMaker maker({.mean_transaction_count = 0});
   while (ledger.tail.next_height() < block_count) ledger.Add({.header = maker.Next().header, .difficulty = {{1, 0}}});
   ledger.devices = {"cpu"};
+  ledger.stretches = {{"export raw", 0}, {"node", 1}};
   return ledger;
 }
 
@@ -129,6 +130,7 @@ TEST(NodeReplies, RefuseWhatWouldExhaustTheStackOrMemory) {
 
 TEST(StateFile, KeepsTheWholeLedger) {
   Ledger ledger = LedgerOf(2100);
+  ledger.rules.network = nullptr;
   ledger.reported_from = 3;
   ledger.misreport_count = 2;
   ledger.first_misreport = "a lie";
@@ -143,11 +145,22 @@ TEST(StateFile, KeepsTheWholeLedger) {
 
 // Users keep these files from one release to the next.
 TEST(StateFile, ReadsVersionOne) {
-  const auto ledger = LoadState(test::SourceDir() / "tests/data/audit_state_v1.json");
-  ASSERT_TRUE(ledger.ok() && *ledger) << ledger.status();
-  EXPECT_EQ((*ledger)->rules.network->name, "regtest");
-  EXPECT_EQ((*ledger)->proof_count, 3);
-  EXPECT_EQ((*ledger)->tail.cumulative_difficulty(), (monero::Difficulty{{4, 0}}));
+  std::stringstream text;
+  text << std::ifstream(test::SourceDir() / "tests/data/audit_state_v1.json").rdbuf();
+  const auto ledger = ParseState(text.str());
+  ASSERT_TRUE(ledger.ok()) << ledger.status();
+  EXPECT_EQ(ledger->rules.network->name, "regtest");
+  EXPECT_EQ(ledger->proof_count, 3);
+  EXPECT_EQ(ledger->tail.cumulative_difficulty(), (monero::Difficulty{{4, 0}}));
+  ASSERT_EQ(ledger->stretches.size(), 1);
+  EXPECT_EQ(ledger->stretches[0].source, "");
+}
+
+// Release 0.2.0 wrote such states for what it took to be regtest.
+TEST(StateFile, WithASourcesDifficultiesVouchesForNoNetwork) {
+  Ledger ledger = LedgerOf(5);
+  ledger.reported_from = 3;
+  EXPECT_EQ(ParseState(FormatState(ledger))->rules.network, nullptr);
 }
 
 TEST(StateFile, NamesALaterVersion) {

@@ -57,7 +57,8 @@ std::vector<uint8_t> ChainMaker::BlobAt(uint64_t height) const {
 
   // Real timestamps are often out of order. The first blocks have too few before them to average that out.
   const uint64_t delay = height > 2 * monero::kDifficultyDepth ? random() % (4 * shape_.seconds_per_block) : 0;
-  AppendVarints(blob, {16, 16, kFirstTimestamp + height * shape_.seconds_per_block + delay});
+  const uint64_t version = shape_.network->VersionAt(height);
+  AppendVarints(blob, {version, version, kFirstTimestamp + height * shape_.seconds_per_block + delay});
   const Hash256& parent = chain_.tail().headers.back().id;
   blob.insert(blob.end(), parent.begin(), parent.end());
   append_random(4);

@@ -14,6 +14,7 @@ struct ChainShape {
   uint64_t seconds_per_block = 130;
   uint64_t mean_transaction_count = 20;  // Their ids are made up.
   uint64_t fork_height = 0;              // If not zero, the blocks from here on differ from those of other chains.
+  const monero::Network* network = monero::FindNetwork("regtest");  // Gives only the versions.
 };
 
 struct MadeBlock {

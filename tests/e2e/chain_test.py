@@ -1,8 +1,11 @@
 """Mines private chains of a real monerod through rxhashd, and audits them, as they are and tampered with."""
 
 import copy
+import hashlib
 import json
 import random
+import ssl
+import time
 import unittest
 from pathlib import Path
 from typing import ClassVar
@@ -70,7 +73,7 @@ class RealRuleTest(unittest.TestCase):
 
     @classmethod
     def setUpClass(cls) -> None:
-        cls.node = cls.enterClassContext(monerod(0, LOGIN, EPOCH_BLOCKS))
+        cls.node = cls.enterClassContext(monerod(0, LOGIN, EPOCH_BLOCKS, tls=True))
         # Out of order, and on average so far apart that the difficulty stays small.
         jitter = random.Random(1)
         times = {
@@ -180,19 +183,20 @@ class RealRuleTest(unittest.TestCase):
         node = self.stand_in()
         for height, block in enumerate(node.blocks):
             block["block_header"] |= {"wide_difficulty": "0x1", "wide_cumulative_difficulty": hex(height + 1)}
-        (report,) = audit("--node", node.url, "--to=8").objects
+        (report,) = audit("--node", node.url, "--to=8", "--network=other").objects
         self.assertEqual((report["difficulties"], report["cumulative_difficulty"]), ("reported", "9"))
-        ending = audit("--node", node.url, "--to=8", "--network=regtest", status=2).objects[-1]
+        ending = audit("--node", node.url, "--to=8", status=2).objects[-1]
         self.assertEqual((ending["result"], end_of(ending)), ("misreported", end_at(self.blocks[8]["block_header"])))
 
-    def test_a_chain_that_takes_a_fixed_difficulty_midway_still_passes(self) -> None:
+    def test_a_chain_that_takes_a_fixed_difficulty_midway_passes_only_as_another_network(self) -> None:
         node = self.stand_in()
         work = self.blocks[9]["block_header"]["cumulative_difficulty"]
         for count, block in enumerate(node.blocks[10:], start=1):
             block["block_header"] |= {"wide_difficulty": "0x1", "wide_cumulative_difficulty": hex(work + count)}
-        (report,) = audit("--node", node.url, "--to=20").objects
+        self.assertEqual(audit("--node", node.url, "--to=20", status=2).objects[-1]["result"], "misreported")
+        (report,) = audit("--node", node.url, "--to=20", "--network=other").objects
         self.assertEqual(report["cumulative_difficulty"], str(work + 11))
-        self.assertEqual(report["trusted"], ["the node's difficulties from height 10 on"])
+        self.assertEqual(report["trusted"], ["the node's difficulties from height 1 on"])
 
     def test_an_unsettled_version_is_unsupported_and_not_bad(self) -> None:
         node = self.stand_in()
@@ -242,6 +246,29 @@ class RealRuleTest(unittest.TestCase):
             node.faults = {"get_block_count": [fault]}
             self.assertIn(cause, audit("--node", node.url, flag, status=2).objects[-1]["cause"])
 
+    def test_a_node_may_be_silent_for_longer_than_it_may_drip(self) -> None:
+        node = self.stand_in()
+        node.before_call = lambda method: time.sleep(3.5 if len(node.calls) == 1 else 0)
+        self.assertEqual(audit("--node", node.url, "--to=1", "--retry-for=0").objects[0]["valid_proofs"], 1)
+
+    def test_a_certificate_option_is_not_ignored(self) -> None:
+        node = self.stand_in()
+        self.assertIn("only an https", audit("--node", node.url, "--node-fingerprint", "ab" * 32, status=2).stderr)
+        self.assertIn("64 hex digits", audit("--node", node.url, "--node-fingerprint=abcd", status=2).stderr)
+        self.assertEqual(node.calls, [])
+
+    def test_a_fingerprint_accepts_monerods_own_certificate_and_no_other(self) -> None:
+        address = self.node.url.removeprefix("http://")
+        certificate = ssl.get_server_certificate(("127.0.0.1", int(address.split(":")[1])))
+        fingerprint = hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate)).digest()
+        flags = ("--to=1", "--node-login", LOGIN, "--node")
+        for url, text in ((f"https://{address}", fingerprint.hex()), (address, fingerprint.hex(":").upper())):
+            (report,) = audit(*flags, url, "--node-fingerprint", text).objects
+            self.assertEqual((report["valid_proofs"], report["source"]), (1, f"node https://{address}"))
+        wrong = audit(*flags, address, "--node-fingerprint", fingerprint[::-1].hex(), status=2)
+        self.assertIn("another fingerprint", wrong.stderr)
+        self.assertIn("--node-fingerprint for monerod's own", audit(*flags, f"https://{address}", status=2).stderr)
+
     def test_an_impossible_range_or_node_is_refused(self) -> None:
         self.assertIn(f"its last is {TIP}", audit("--node", self.stand_in().url, f"--to={TIP + 1}", status=2).stderr)
         self.assertIn("connection failed", audit("--node", f"127.0.0.1:{free_ports(1)[0]}", status=2).stderr)
@@ -268,7 +295,7 @@ class FixedDifficultyTest(unittest.TestCase):
     def test_a_running_a_pruned_and_a_stopped_node(self) -> None:
         folder = scratch_folder(self)
         with monerod(3, folder=folder) as node:
-            flags = ("--data-dir", folder, "--follow", "--poll=0.01", "--json")
+            flags = ("--data-dir", folder, "--fixed-difficulty=3", "--follow", "--poll=0.01", "--json")
             with background(*command_line(server, "verify-chain", *flags)) as follower:
                 for height in range(1, 7):
                     mine(node, 1_700_000_000 + height)
@@ -278,7 +305,7 @@ class FixedDifficultyTest(unittest.TestCase):
                 self.assertTrue(node.call("prune_blockchain")["pruned"])
                 node.process.terminate()
                 node.process.wait()
-                self.assertEqual(end_of(audit("--data-dir", folder).objects[0]), end)
+                self.assertEqual(end_of(audit("--data-dir", folder, "--fixed-difficulty=3").objects[0]), end)
 
                 # The follower is still reading, and must not keep the node from starting.
                 with monerod(3, folder=folder) as restarted:
@@ -289,12 +316,14 @@ class FixedDifficultyTest(unittest.TestCase):
         file = export(node, scratch_folder(self) / "blockchain.raw")
         for source in (("--node", node.url), ("--data-dir", node.folder), ("--export", file)):
             for flags, difficulties in (
-                ((), "reported"),
-                (("--from=6",), "reported"),
+                (("--network=other",), "reported"),
+                (("--network=other", "--from=6"), "reported"),
                 (("--fixed-difficulty=3",), "recomputed"),
             ):
                 (report,) = audit(*source, *flags).objects
                 self.assertEqual((end_of(report), report["difficulties"]), (end, difficulties))
+            bad = rxhash(server, "verify-chain", "--json", *source, status=1).objects[-1]
+            self.assertRegex(bad["cause"], "not mainnet: it looks like regtest.*--fixed-difficulty")
         source = ("--node", node.url)
         self.assertEqual(audit(*source, "--network=regtest", status=1).objects[-1]["reason"], "low_difficulty")
         self.assertEqual(audit(*source, "--fixed-difficulty=2", status=2).objects[-1]["result"], "misreported")

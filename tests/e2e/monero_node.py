@@ -48,10 +48,12 @@ def monerod(
     p2p: tuple[int, int] | None = None,
     environment: dict[str, str] | None = None,
     rpc_port: int = 0,
+    tls: bool = False,
 ) -> Iterator[Monerod]:
     """It listens on loopback. A difficulty of 0 means Monero's rule. It keeps `folder`'s chain.
 
-    It calls no one, unless `p2p` gives its own port and that of its one peer on loopback.
+    It calls no one, unless `p2p` gives its own port and that of its one peer on loopback. With `tls`, its RPC ports
+    also speak https, with a certificate that it makes for itself.
     """
     unused, rpc, restricted = free_ports(3)
     rpc = rpc_port or rpc
@@ -68,8 +70,9 @@ def monerod(
             --disable-dns-checkpoints --non-interactive --p2p-bind-ip=127.0.0.1
             --p2p-bind-port={p2p[0] if p2p else unused}
             --rpc-bind-ip=127.0.0.1 --rpc-bind-port={rpc} --rpc-restricted-bind-ip=127.0.0.1
-            --rpc-restricted-bind-port={restricted} --rpc-ssl=disabled --keep-fakechain --max-concurrency=1""".split()
+            --rpc-restricted-bind-port={restricted} --keep-fakechain --max-concurrency=1""".split()
         flags += [f"--config-file={config}", f"--data-dir={folder}", f"--log-file={folder}/log"]
+        flags += [f"--rpc-ssl={'autodetect' if tls else 'disabled'}"]
         flags += [f"--rpc-login={login}"] if login else []
         flags += [f"--add-exclusive-node=127.0.0.1:{p2p[1]}", "--max-connections-per-ip=2"] if p2p else ["--offline"]
         variables = ENVIRONMENT | epochs | (environment or {})

@@ -184,14 +184,16 @@ TEST(HeaderChain, ACheckpointHoldsBothTheIdAndTheWork) {
 TEST(Network, IsRecognizedFromItsFirstTwoBlocks) {
   for (const char* name : {"mainnet", "testnet", "stagenet", "regtest"}) {
     const Network& network = Named(name);
-    EXPECT_EQ(RecognizeNetwork(*ParseId(network.genesis_id), network.VersionAt(1)), &network);
+    EXPECT_EQ(ResembledNetwork(*ParseId(network.genesis_id), network.VersionAt(1)), &network);
     EXPECT_EQ(network.VersionAt(0), 1);
+    EXPECT_GE(network.VersionAt(network.FirstRandomXHeight()), kFirstRandomXVersion);
+    EXPECT_LT(network.VersionAt(network.FirstRandomXHeight() - 1), kFirstRandomXVersion);
     EXPECT_EQ(network.VersionAt(4'000'000), kLastKnownVersion);
     EXPECT_TRUE(std::ranges::is_sorted(network.fork_heights));
     EXPECT_TRUE(std::ranges::is_sorted(network.checkpoints, {}, &Checkpoint::height));
   }
-  EXPECT_EQ(RecognizeNetwork({}, 1), nullptr);
-  EXPECT_EQ(RecognizeNetwork(*ParseId(Named("regtest").genesis_id), 14), nullptr);
+  EXPECT_EQ(ResembledNetwork({}, 1), nullptr);
+  EXPECT_EQ(ResembledNetwork(*ParseId(Named("regtest").genesis_id), 14), nullptr);
 }
 
 }  // namespace
