@@ -13,15 +13,6 @@
 #include "engine/system/status.h"
 
 namespace rxhash::audit {
-namespace {
-
-constexpr uint32_t kLmdbMagic = 0xbeefc0de;
-constexpr uint64_t kSmallestPageBytes = 512;
-constexpr uint64_t kLargestPageBytes = uint64_t{64} << 10;
-constexpr uint16_t kDeepestTree = 32;
-
-// No entry that we need comes near it. A damaged page may state any size.
-constexpr uint64_t kMaxEntryBytes = uint64_t{16} << 20;
 
 // A page is this header, the 16-bit offsets of its nodes in order of key, free space, and the nodes.
 struct PageHeader {
@@ -44,6 +35,16 @@ struct NodeHeader {
 constexpr uint16_t kValueOnOwnPages = 0x01;  // The node has only the first one's number.
 constexpr uint16_t kValueIsTree = 0x02;
 constexpr uint16_t kValueIsDuplicates = 0x04;  // They are a tree, or else a small packed page.
+
+namespace {
+
+constexpr uint32_t kLmdbMagic = 0xbeefc0de;
+constexpr uint64_t kSmallestPageBytes = 512;
+constexpr uint64_t kLargestPageBytes = uint64_t{64} << 10;
+constexpr uint16_t kDeepestTree = 32;
+
+// No entry that we need comes near it. A damaged page may state any size.
+constexpr uint64_t kMaxEntryBytes = uint64_t{16} << 20;
 
 absl::Status Damaged(absl::string_view what) { return absl::DataLossError(absl::StrCat(what, " is damaged")); }
 
