@@ -8,4 +8,5 @@ install(TARGETS rxhash_crypto rxhash_monero rxhash_randomx EXPORT client ARCHIVE
 
 add_subdirectory(audit)
 add_subdirectory(compat)
+add_subdirectory(tables)
 add_subdirectory(cli)

@@ -74,11 +74,25 @@ std::chrono::milliseconds QuestionTimeout(const Options& options) {
 
 }  // namespace
 
+absl::Status CheckSafePath(const Options& options, const char* cargo) {
+  if (options.tls || options.allow_insecure) return absl::OkStatus();
+  for (const std::string& text : options.servers) {
+    RXHASH_ASSIGN_OR_RETURN(const HostPort server, ParseHostPort(std::string(absl::StripAsciiWhitespace(text))));
+    if (server.IsLoopback()) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("without TLS, ", cargo, " would cross the network to ", server.ToString(),
+                     " in the clear; use TLS, or on a network that you trust give --allow-insecure or set "
+                     "RXHASH_CLIENT_ALLOW_INSECURE=true"));
+  }
+  return absl::OkStatus();
+}
+
 // gRPC aborts on some of these faults, and reports the others as a failed connection.
 absl::Status CheckCredentials(const Options& options) {
   if (!std::ranges::all_of(options.token, absl::ascii_isgraph)) {
     return absl::InvalidArgumentError("the token has a space or a character that is not printable ASCII");
   }
+  if (!options.token.empty()) RXHASH_RETURN_IF_ERROR(CheckSafePath(options, "the token"));
   if (!options.tls) return absl::OkStatus();
   const TlsOptions& tls = *options.tls;
   if (tls.certificate_chain.empty() != tls.private_key.empty()) {
@@ -142,12 +156,6 @@ absl::StatusOr<Client> Connection::Open(const Options& options) {
     auto server = ParseHostPort(std::string(absl::StripAsciiWhitespace(text)));
     if (!server.ok()) return server.status();
     text = server->ToString();
-    if (!options.token.empty() && !options.tls && !options.allow_insecure && !server->IsLoopback()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the token would travel to ", text,
-                       " in the clear; use TLS, or on a network that you trust give --allow-insecure "
-                       "(RXHASH_CLIENT_ALLOW_INSECURE=true)"));
-    }
     servers.push_back(*std::move(server));
   }
   const auto target = GrpcTarget(servers);

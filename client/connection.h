@@ -14,7 +14,10 @@ class Status;
 
 namespace rxhash::client {
 
-// Fails if the token or a TLS setting is malformed.
+// Fails if `cargo` would cross a network in the clear, unless the options allow that.
+absl::Status CheckSafePath(const Options& options, const char* cargo);
+
+// Fails if the token or a TLS setting is malformed, or the token has no safe path.
 absl::Status CheckCredentials(const Options& options);
 
 // Thread-safe.

@@ -1,24 +1,11 @@
-// Values as people type them and spreadsheets save them. Each error names the value and the cause.
+// The readers of values that verify-chain's options use.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
-
-#include "absl/status/statusor.h"
+#include "client/tables/cells.h"
 
 namespace rxhash::cli {
 
-// Without the white space around it, no-break spaces included.
-std::string_view Trimmed(std::string_view text);
-
-// The bytes of hex in either case, with or without "0x". `name` is what messages call it.
-absl::StatusOr<std::string> ReadHex(std::string_view name, std::string_view text);
-
-// Zero to 2^64 - 1, in the same forms as a difficulty.
-std::optional<uint64_t> ReadWholeNumber(std::string_view text);
-
-// A difficulty in plain decimal, from decimal or "0x" hex. Digits may be grouped where that has only one reading.
-absl::StatusOr<std::string> ReadDifficulty(std::string_view text);
+using tables::ReadDifficulty;
+using tables::ReadHex;
 
 }  // namespace rxhash::cli

@@ -31,6 +31,8 @@ struct RowOptions {
   std::optional<std::string> target;
   std::optional<std::string> block_difficulty;
   std::optional<std::string> claimed_hash;
+  std::optional<size_t> nonce_offset;
+  std::vector<std::string> forms;
   std::vector<std::string> kept_names;
   bool commitment = false;
 };
@@ -45,6 +47,7 @@ struct NonceOptions {
   std::optional<int64_t> count;  // To the last nonce if absent.
   std::optional<std::string> difficulty;
   std::optional<std::string> target;
+  std::vector<std::string> forms;
   std::optional<int64_t> limit;
   bool commitment = false;
 };

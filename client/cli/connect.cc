@@ -5,10 +5,11 @@
 #include <sstream>
 
 #include "absl/strings/str_split.h"
-#include "client/cli/cells.h"
-#include "client/cli/csv.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
+#include "client/connection.h"
+#include "client/tables/cells.h"
+#include "client/tables/csv.h"
 #include "engine/system/status.h"
 
 namespace rxhash::cli {
@@ -30,14 +31,14 @@ absl::StatusOr<std::string> ReadSmallFile(const std::string& path, const std::st
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
   if (path.empty()) {
     const char* token = std::getenv("RXHASH_CLIENT_TOKEN");
-    return std::string(Trimmed(token == nullptr ? "" : token));
+    return std::string(tables::Trimmed(token == nullptr ? "" : token));
   }
   auto text = ReadSmallFile(path, "--token-file or RXHASH_CLIENT_TOKEN_FILE");
   if (!text.ok()) return text;
   std::istringstream stream(*text);
-  LineReader lines(stream);
+  tables::LineReader lines(stream);
   for (auto line = lines.Next(); line.ok() && *line; line = lines.Next()) {
-    const std::string_view token = Trimmed(**line);
+    const std::string_view token = tables::Trimmed(**line);
     if (!token.empty() && !token.starts_with('#')) return std::string(token);
   }
   return absl::InvalidArgumentError(path + " holds no token in UTF-8 text");
@@ -53,13 +54,15 @@ absl::StatusOr<client::Client> ConnectToLocal(const ServerFlags& flags, std::uni
   const auto info = client.ok() ? client->GetServerInfo() : client.status();
   if (!info.ok()) return info.status();
   Warn("started a server for this command: " + info->backend_reason());
-  for (const v1::Device& device : info->devices()) {
-    if (device.state() == v1::DEVICE_STATE_FAILED) Warn(device.name() + " is out of service: " + device.failure());
-  }
+  PassOnLog(*local);
   return client;
 }
 
 }  // namespace
+
+void PassOnLog(LocalServer& server) {
+  for (const std::string& line : server.TakeLogLines()) Warn("the server logged: " + line);
+}
 
 absl::StatusOr<client::Options> ReadClientOptions(const ServerFlags& flags) {
   const auto roots = ReadSmallFile(flags.ca_file, "--tls-ca or RXHASH_CLIENT_TLS_CA");
@@ -83,6 +86,7 @@ absl::StatusOr<client::Options> ReadClientOptions(const ServerFlags& flags) {
 absl::StatusOr<client::Client> ConnectTo(const ServerFlags& flags, std::unique_ptr<LocalServer>& local) {
   if (flags.servers == kLocalServer) return ConnectToLocal(flags, local);
   RXHASH_ASSIGN_OR_RETURN(const client::Options options, ReadClientOptions(flags));
+  if (flags.needs_safe_path) RXHASH_RETURN_IF_ERROR(client::CheckSafePath(options, "hashes"));
   auto client = client::Client::Connect(options);
   if (!client.ok() || flags.wait == 0) return client;
   if (absl::Status status = client->WaitUntilReady(Milliseconds(flags.wait)); !status.ok()) return status;

@@ -13,11 +13,15 @@ struct ServerFlags {
   std::string servers = client::kDefaultServer;
   bool tls = false;
   bool allow_insecure = false;
+  bool needs_safe_path = false;  // Refuse plain text beyond loopback even without a token.
   std::string ca_file, certificate_file, key_file, server_name, token_file;
   double timeout = 0;
   double retry_for = 60;
   double wait = 0;
 };
+
+// Tells the user what a local server has warned of since the last call, since nobody else reads its log.
+void PassOnLog(LocalServer& server);
 
 // Reads the token and the TLS files as they are now. Not for kLocalServer.
 absl::StatusOr<client::Options> ReadClientOptions(const ServerFlags& flags);

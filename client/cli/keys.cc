@@ -7,10 +7,10 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/cells.h"
 #include "client/cli/commands.h"
 #include "client/cli/each_server.h"
 #include "client/cli/progress.h"
+#include "client/tables/cells.h"
 
 namespace rxhash::cli {
 namespace {
@@ -82,7 +82,7 @@ Record KeyRecord(const v1::Key& key) {
 Outcome RunKeys(const client::Client& client, const Common& common, const KeyOptions& options) {
   if (!options.key && options.action != KeyOptions::Action::kList)
     return absl::InvalidArgumentError("the key is required");
-  const auto key = ReadHex("key", options.key.value_or(""));
+  const auto key = tables::ReadHex("key", options.key.value_or(""));
   if (!key.ok()) return key.status();
   const auto servers = DistinctServers(client);
   if (!servers.ok()) return servers.status();

@@ -9,7 +9,8 @@
 #include <cstring>
 #include <filesystem>
 
-#include "client/cli/cells.h"
+#include "absl/strings/str_split.h"
+#include "client/tables/cells.h"
 
 namespace rxhash::cli {
 
@@ -46,15 +47,23 @@ absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const std::vecto
 absl::Status LocalServer::AwaitReady() {
   char line[1024];
   while (std::fgets(line, sizeof line, output_) != nullptr) {
-    const std::string_view text = Trimmed(line);
+    const std::string_view text = tables::Trimmed(line);
     if (text == "ready") return absl::OkStatus();
     if (text.starts_with("grpc ")) address_ = text.substr(text.find(' ') + 1);
   }
-  std::string last = "no message";
-  if (std::fseek(log_, 0, SEEK_SET) == 0) {
-    while (std::fgets(line, sizeof line, log_) != nullptr) last = Trimmed(line);
+  const std::vector<std::string> lines = TakeLogLines();
+  return absl::FailedPreconditionError("rxhashd did not start: " + (lines.empty() ? "no message" : lines.back()));
+}
+
+// The server writes through the same open file, so this must not move its position.
+std::vector<std::string> LocalServer::TakeLogLines() {
+  std::string text;
+  char block[4096];
+  for (ssize_t size = 0; (size = pread(fileno(log_), block, sizeof block, log_bytes_taken_)) > 0;) {
+    text.append(block, size);
+    log_bytes_taken_ += size;
   }
-  return absl::FailedPreconditionError("rxhashd did not start: " + last);
+  return absl::StrSplit(text, '\n', absl::SkipWhitespace());
 }
 
 LocalServer::~LocalServer() {

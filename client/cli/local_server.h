@@ -21,6 +21,9 @@ class LocalServer {
   LocalServer& operator=(const LocalServer&) = delete;
   ~LocalServer();
 
+  // The warnings and errors that it has logged since the last call, such as a GPU that failed to open.
+  std::vector<std::string> TakeLogLines();
+
   const std::string& address() const { return address_; }
 
  private:
@@ -30,6 +33,7 @@ class LocalServer {
   pid_t pid_ = -1;
   FILE* output_ = nullptr;
   FILE* log_ = nullptr;
+  off_t log_bytes_taken_ = 0;
   std::string address_;
 };
 

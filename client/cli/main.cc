@@ -2,18 +2,19 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/cells.h"
 #include "client/cli/chain.h"
 #include "client/cli/commands.h"
 #include "client/cli/connect.h"
 #include "client/cli/option_types.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
-#include "client/cli/proof.h"
 #include "client/cli/relay.h"
-#include "client/cli/spelling.h"
+#include "client/tables/cells.h"
+#include "client/tables/proof.h"
+#include "client/tables/spelling.h"
 
 namespace rxhash::cli {
 namespace {
@@ -44,6 +45,13 @@ std::array<CLI::Option*, 2> AddBytes(CLI::App& app, const std::string& name, std
   return {as_hex, app.add_option_function<std::string>(as_hex->get_name() + "-text", set, "The same as plain text")
                       ->type_name("TEXT")
                       ->excludes(as_hex)};
+}
+
+void AddFormFlag(CLI::App& app, std::vector<std::string>& forms, const std::string& choices) {
+  app.add_option("--form", forms, "How to read a value that has two readings: " + choices)
+      ->type_name("NAME=FORM,...")
+      ->delimiter(',')
+      ->allow_extra_args(false);
 }
 
 void AddCommonFlags(CLI::App& app, CommandLine& line) {
@@ -99,7 +107,7 @@ void AddRowCommands(CLI::App& app, RowOptions& rows) {
                  "A table's columns, or the fields of JSON objects:\n"
                  "  key or seed_hash                    unless there is --key\n"
                  "  input, hashing_blob, blob or block  the proof; and nonce, if it is not in there yet\n"
-                 "  difficulty or target                unless there is --difficulty or --target\n"
+                 "  difficulty, target or bits          unless there is --difficulty or --target\n"
                  "  claimed_hash, result or pow_hash    optional, as are algorithm, block_difficulty and commitment");
   for (CLI::App* command : {&hash, &verify}) {
     auto* file =
@@ -109,10 +117,16 @@ void AddRowCommands(CLI::App& app, RowOptions& rows) {
         ->delimiter(',')
         ->allow_extra_args(false)
         ->needs(file);
+    AddWhole(*command, "--nonce-offset", rows.nonce_offset, 0, INT32_MAX,
+             "The byte of the input at which each row's nonce goes [where the input shows]")
+        ->needs(file);
     AddBytes(*command, "--key", rows.key, "The key; for Monero, the seed hash");
     for (auto* input : AddBytes(*command, "--input", rows.input, "What to hash; for Monero, the hashing blob"))
       input->excludes(file);
   }
+  AddFormFlag(hash, rows.forms, "nonce=hex|number");
+  AddFormFlag(verify, rows.forms,
+              "nonce=hex|number, difficulty=number|hex|bitcoin, target=stratum|bits|big-endian|little-endian");
   hash.add_flag("--commitment", rows.commitment, "Also print the commitment, which binds the hash to its input");
   AddText(verify, "--block", rows.block, "HEX", "A whole Monero block, in place of --input")
       ->excludes("--file", "--input", "--input-text");
@@ -132,12 +146,13 @@ void AddNoncesCommand(CLI::App& app, NonceOptions& nonces) {
   AddBytes(command, "--key", nonces.key, "The key; for Monero, the seed hash");
   AddBytes(command, "--input", nonces.input, "The hashing blob");
   AddWhole(command, "--nonce-offset", nonces.offset, 0, INT32_MAX,
-           "The byte at which its 4-byte nonce starts [the algorithm's usual]");
+           "The byte at which its 4-byte nonce starts [a Monero blob's own, or the algorithm's usual]");
   AddWhole(command, "--first", nonces.first, 0, kNonceCount - 1, "The first nonce [0]");
   AddWhole(command, "--count", nonces.count, 1, kNonceCount, "How many nonces [all the rest]");
   AddText(command, "--difficulty", nonces.difficulty, "N", "Print only the nonces that meet this difficulty");
   AddText(command, "--target", nonces.target, "HEX", "Or this target: stratum's 8 or 16 digits, or all 64")
       ->excludes("--difficulty");
+  AddFormFlag(command, nonces.forms, "target=stratum|bits|big-endian|little-endian");
   AddWhole(command, "--limit", nonces.limit, 1, kNonceCount, "Stop after printing this many");
   command.add_flag("--commitment", nonces.commitment, "Also print each commitment, which binds a hash to its input");
 }
@@ -231,7 +246,7 @@ v1::Routing RoutingOf(const CommandLine& line) {
 Outcome RunCommand(const std::string& command, CommandLine& line) {
   Common& common = line.common;
   common.routing = RoutingOf(line);
-  common.algorithm = AlgorithmName(common.algorithm);
+  common.algorithm = tables::AlgorithmName(common.algorithm);
   for (audit::NodeOptions* node : {&line.chain.node, &line.follow.node}) {
     node->timeout = Milliseconds(line.server.timeout);
     node->retry_for = Milliseconds(line.server.retry_for);
@@ -242,8 +257,12 @@ Outcome RunCommand(const std::string& command, CommandLine& line) {
     return absl::InvalidArgumentError("flags for rxhashd need --sweep or --tune");
   }
 
+  line.server.needs_safe_path = command == "relay";  // A node accepts blocks on the relay's word.
   std::unique_ptr<LocalServer> local;
   const auto client = ConnectTo(line.server, local);
+  const absl::Cleanup report_faults = [&local] {
+    if (local) PassOnLog(*local);
+  };
   if (command == "verify-chain") return RunVerifyChain(client, common, line.chain);
   if (command == "relay") return RunRelay(client);
   if (!client.ok()) return client.status();
@@ -266,7 +285,7 @@ CLI::ExtrasError UnknownWord(const CLI::App& app) {
     for (const CLI::App* command : level->get_subcommands({})) known.push_back(command->get_name());
     for (const CLI::Option* option : level->get_options()) known.push_back(option->get_name());
   }
-  const auto near = NearMiss(word, known);
+  const auto near = tables::NearMiss(word, known);
   return {absl::StrCat("The following argument was not expected: ", Printable(word),
                        near ? "; did you mean " + known[*near] + "?" : ""),
           CLI::ExitCodes::ExtrasError};
@@ -287,7 +306,8 @@ Exit Main(int argc, char** argv) {
   AddBenchCommand(app, line);
   app.add_subcommand("relay", "Call the server for our librandomx.so.0, which runs this itself")->group("");
   const auto refuse = [&](const CLI::ParseError& error) {
-    if (app.exit(error) == 0) return Exit::kOk;
+    if (error.get_exit_code() == 0) return static_cast<Exit>(app.exit(error));  // It was --help or --version.
+    app.exit(CLI::ParseError(Printable(error.what()), error.get_exit_code()));
     if (std::count(argv, argv + argc, std::string_view("--json")) > 0)
       PrintLine(Record().Text("error", error.what()).Json());
     return Exit::kFailed;

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "client/cli/cells.h"
+#include "client/tables/cells.h"
 
 namespace rxhash::cli {
 
@@ -17,7 +17,7 @@ inline constexpr int64_t kLargestCount = int64_t{1} << 40;
 // CLI11 would read "010" as octal and wrap "-1".
 inline CLI::Validator Whole(int64_t least, int64_t most) {
   return {[=](std::string& text) {
-            const std::optional<uint64_t> value = ReadWholeNumber(text);
+            const std::optional<uint64_t> value = tables::ReadWholeNumber(text);
             if (!value || std::cmp_less(*value, least) || std::cmp_greater(*value, most)) {
               return "\"" + text + "\" is not a whole number from " + std::to_string(least) + " to " +
                      std::to_string(most);

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <locale>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
@@ -45,6 +46,17 @@ bool WriteLine(FILE* stream, std::string_view line) {
   if (terminal.output_error == EPIPE && std::signal(SIGPIPE, SIG_DFL) != SIG_ERR) std::raise(SIGPIPE);
   if (redraw) std::fputs(terminal.status_line.c_str(), stderr);
   return written;
+}
+
+// Gives the length of the text's first character, or zero if that is not UTF-8.
+size_t DecodeUtf8(std::string_view text, char32_t& code) {
+  static const auto& decoder = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* const start = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* end = start;
+  char32_t* decoded = &code;
+  std::mbstate_t state{};
+  decoder.in(state, start, start + text.size(), end, &code, &code + 1, decoded);
+  return decoded == &code ? 0 : end - start;
 }
 
 template <typename Enum>
@@ -94,7 +106,8 @@ std::string Record::Json() const {
     if (field.text.empty()) continue;
     object[field.name] = field.quoted ? nlohmann::ordered_json(field.text) : nlohmann::ordered_json::parse(field.text);
   }
-  return object.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+  // Only ASCII, since JSON would otherwise leave the control characters of the C1 range as they are.
+  return object.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
 }
 
 std::vector<std::string> Record::Names() const {
@@ -156,11 +169,16 @@ std::string Columns(const std::vector<Record>& records) {
 
 std::string Printable(std::string_view text) {
   std::string printable;
-  for (const char c : text) {
-    if (absl::ascii_iscntrl(c)) {
-      printable += absl::CHexEscape({&c, 1});
+  while (!text.empty()) {
+    // A byte that is not UTF-8 is escaped too, since a terminal may take it for a control character of the C1 range.
+    char32_t code = 0;
+    const size_t size = DecodeUtf8(text, code);
+    const std::string_view character = text.substr(0, std::max<size_t>(size, 1));
+    text.remove_prefix(character.size());
+    if (size == 0 || code < 0x20 || (code >= 0x7f && code <= 0x9f)) {
+      printable += absl::CHexEscape({character.data(), character.size()});
     } else {
-      printable += c;
+      printable += character;
     }
   }
   return printable;

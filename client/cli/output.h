@@ -56,7 +56,8 @@ void ShowStatusLine(std::string line);
 // The records as aligned columns under their names. All have the same names.
 std::string Columns(const std::vector<Record>& records);
 
-// With control characters escaped, so that others' text can neither split a line nor drive a terminal.
+// With control characters and bytes that are not UTF-8 escaped, so that others' text can neither split a line nor drive
+// a terminal.
 std::string Printable(std::string_view text);
 
 std::string Hex(std::string_view bytes);

@@ -2,6 +2,7 @@
 //   npm ci && node verify_share.js SERVER[,SERVER...] KEY BLOB DIFFICULTY [BLOCK_DIFFICULTY [CLAIMED_HASH]]
 "use strict";
 
+const net = require("node:net");
 const path = require("node:path");
 const { setTimeout: sleep } = require("node:timers/promises");
 const grpc = require("@grpc/grpc-js");
@@ -60,6 +61,26 @@ function worthRetrying({ code, metadata }) {
   return reset && metadata.get("rxhash-reason").length === 0;
 }
 
+/** @param {string} server HOST:PORT */
+function isLoopback(server) {
+  const host = server.slice(0, server.lastIndexOf(":"));
+  return host === "localhost" || host === "[::1]" || (net.isIPv4(host) && host.startsWith("127."));
+}
+
+/**
+ * Whether the verdict and the block flag are those that the answer's own hash gives.
+ * @param {{difficulty: string, block_difficulty?: string, claimed_hash?: Buffer}} item
+ * @param {{hash: Buffer, verdict: string, meets_block_difficulty: boolean}} result
+ */
+function followsFromHash(item, { hash, verdict, meets_block_difficulty: isBlock }) {
+  if (hash.length !== 32) return false;
+  const value = BigInt(`0x${Buffer.from(hash).reverse().toString("hex")}`);
+  const meets = (wanted) => wanted !== undefined && value * BigInt(wanted) < 2n ** 256n;
+  if (item.claimed_hash && !item.claimed_hash.equals(hash)) return verdict === "VERDICT_HASH_MISMATCH" && !isBlock;
+  if (!meets(item.difficulty)) return verdict === "VERDICT_LOW_DIFFICULTY" && !isBlock;
+  return verdict === "VERDICT_VALID" && isBlock === meets(item.block_difficulty);
+}
+
 /** Keep one for the life of the process: it holds a connection to each server. */
 class Verifier {
   #clients;
@@ -70,10 +91,13 @@ class Verifier {
 
   /**
    * @param {string[]} servers HOST:PORT each. Calls go round them.
-   * @param {{token?: string, credentials?: grpc.ChannelCredentials, timeoutMs?: number}} [options]
-   *   The timeout covers all the attempts at one share.
+   * @param {{token?: string, credentials?: grpc.ChannelCredentials, allowInsecure?: boolean, timeoutMs?: number}} [options]
+   *   The timeout covers all the attempts at one share. Beyond loopback, a token needs TLS credentials or allowInsecure.
    */
-  constructor(servers, { token, credentials = grpc.credentials.createInsecure(), timeoutMs = 30_000 } = {}) {
+  constructor(servers, { token, credentials = grpc.credentials.createInsecure(), allowInsecure = false, timeoutMs = 30_000 } = {}) {
+    if (token && !credentials._isSecure() && !allowInsecure && !servers.every(isLoopback)) {
+      throw new TypeError("the token would cross the network in the clear; use TLS, or allowInsecure (RXHASH_CLIENT_ALLOW_INSECURE=true)");
+    }
     const options = {
       "grpc.enable_http_proxy": 0,
       "grpc.initial_reconnect_backoff_ms": 100,
@@ -146,8 +170,9 @@ class Verifier {
 
   async #verifyOn(client, request, deadline) {
     const [result] = (await this.#call(client, "Verify", request, deadline)).results;
+    if (!result) throw new NotComputed("the server gave no result", false);
     if (result.error) throw new NotComputed(result.error.message, result.error.retryable);
-    if (!(result.verdict in VERDICTS)) throw new NotComputed(`unknown verdict ${result.verdict}`, false);
+    if (!followsFromHash(request.items[0], result)) throw new NotComputed("the server's verdict does not follow from its hash", false);
     return { verdict: VERDICTS[result.verdict], hash: result.hash.toString("hex"), isBlock: result.meets_block_difficulty };
   }
 
@@ -164,8 +189,10 @@ class Verifier {
 
 /** @param {string[]} argv @returns {Promise<number>} The exit status: 0 valid, 1 invalid, 2 no verdict. */
 async function main([servers = "127.0.0.1:39094", seedHash, blob, difficulty, blockDifficulty, claimedHash]) {
-  const verifier = new Verifier(servers.split(","), { token: process.env.RXHASH_CLIENT_TOKEN });
+  const { RXHASH_CLIENT_TOKEN: token, RXHASH_CLIENT_ALLOW_INSECURE: insecure } = process.env;
+  let verifier;
   try {
+    verifier = new Verifier(servers.split(","), { token, allowInsecure: insecure === "true" });
     const { verdict, hash, isBlock } = await verifier.verify({ seedHash, blob, difficulty, blockDifficulty, claimedHash });
     console.log(verdict, hash, isBlock ? "block" : "-");
     return verdict === "valid" ? 0 : 1;
@@ -173,7 +200,7 @@ async function main([servers = "127.0.0.1:39094", seedHash, blob, difficulty, bl
     console.error(`error: ${error.message}`);
     return 2;
   } finally {
-    verifier.close();
+    verifier?.close();
   }
 }
 

@@ -42,7 +42,11 @@ def verify_share(stub: RxHashServiceStub, key: bytes, blob: bytes, difficulty: i
         raise NotComputed(error.details()) from error
     if result.HasField("error"):
         raise NotComputed(result.error.message)
-    return result.verdict == api.VERDICT_VALID, result.hash
+    # The verdict must follow from the hash that comes with it.
+    valid = int.from_bytes(result.hash, "little") * difficulty < 2**256
+    if len(result.hash) != 32 or result.verdict != (api.VERDICT_VALID if valid else api.VERDICT_LOW_DIFFICULTY):
+        raise NotComputed("the server's verdict does not follow from its hash")
+    return valid, result.hash
 
 
 def main() -> int:

@@ -19,6 +19,7 @@ endfunction()
 
 rxhash_client_test(answers_test)
 rxhash_client_test(jobs_test)
+rxhash_client_test(readings_test)
 rxhash_client_test(tables_test)
 # Programs that were built without a sanitizer cannot load a library that was built with one.
 if(NOT RXHASH_SANITIZE)

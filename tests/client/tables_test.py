@@ -58,6 +58,7 @@ BAD_ROWS = {
     "ab,cd,1.000": "ambiguous",
     "ab,cd,1.5": "not a whole number",
     "ab,cd,12345678901234567.0": "not a whole number",
+    "ab,cd,0000000g": "not a whole number",
     "ab,cd,0": "at least 1",
     "ab,cd,": "difficulty is missing",
     f"ab,cd,{2**128}": "more than 2^128",
@@ -82,6 +83,7 @@ BAD_TABLES = {
     b'key,input,difficulty\n"ab,cd,1\nab,cd,1\n': "line 2: a quote is never closed",
     b'miner\tkey\tinput\tdifficulty\n"a\tab\tcd\t9\nb\tab\tcd\t9\n19"\tab\tcd\t1\n': "would join line 3",
     b'key,input,difficulty,miner\nab,cd,1,"a\nab,cd,9,19"\n': "would join line 3",
+    b"key,input,difficulty,nonce,Nonce\n": "mean the same",
     b"key,input,dificulty\n": "it has key, input, dificulty",
     CLEAN.encode("utf-16"): "save the table as UTF-8",
     b"a" * (41 << 20): "longer than 40 MiB",
@@ -160,6 +162,16 @@ class TablesTest(unittest.TestCase):
             [line["kept"]["miner"] for line in self.table("hash", text, "--keep=miner", "--json").objects], names
         )
         self.assertIn("no column named miner to keep", self.table("hash", CLEAN, "--keep=miner", status=2).stderr)
+
+    def test_control_characters_never_reach_the_terminal(self) -> None:
+        text = "key,input,miner,a\u009bb\nab,cd,\u009b2J\u00db\u20ac,\nab,cd,".encode() + b"\x9b2J,\n"
+        run = self.table("hash", text, "--keep=miner")
+        self.assertEqual(run.firsts, ["miner", r"\xc2\x9b2J" + "\u00db\u20ac", r"\x9b2J"])
+        self.assertIn(r"not used: a\xc2\x9b", run.stderr)
+        run = self.table("hash", text, "--keep=miner", "--json")
+        self.assertTrue(run.stdout.isascii())
+        self.assertEqual(run.objects[0]["kept"]["miner"], "\u009b2J\u00db\u20ac")
+        self.assertIn(r"\xc2\x9b", self.table("hash", text, "--mode=\u009b", status=2).stderr)
 
     def test_a_broken_json_object_costs_only_its_own_row(self) -> None:
         good = '{"key":"ab","input":"cd","difficulty":1}'

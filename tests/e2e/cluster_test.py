@@ -140,7 +140,6 @@ class ClusterTest(unittest.TestCase):
             callers = [pool.submit(call_as_any_grpc_client), pool.submit(call_as_our_client)]
             try:
                 for server in self.servers:
-                    time.sleep(1.5)  # For HAProxy's next check to take the last one back in.
                     server.process.terminate()
                     self.assertEqual(server.process.wait(), 0)
                     self.start_server(f"--listen={server.grpc}", f"--metrics-listen={server.metrics}")

@@ -132,6 +132,18 @@ class CommandsTest(unittest.TestCase):
             self.assertIn("--server local", result.stderr)
         self.assertIn("error", rxhash(nowhere, "--json", "hash", "--mode=x", status=2).objects[0])
 
+    def test_a_local_servers_warnings_are_shown(self) -> None:
+        command = (
+            "env",
+            "RXHASH_SELF_TEST=false",
+            "RXHASH_NO_SUCH_SETTING=1",
+            BIN / "rxhash",
+            "--server=local",
+            "keys",
+        )
+        errors = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        self.assertRegex(errors, "the server logged: .*RXHASH_NO_SUCH_SETTING")
+
     def test_the_readme_works_with_no_server_and_leaves_none(self) -> None:
         mark = f"RXHASH_TEST_MARK={os.getpid()}"
         command = ("env", mark, "RXHASH_SELF_TEST=false", BIN / "rxhash", "--server=local")

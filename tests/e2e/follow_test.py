@@ -46,10 +46,12 @@ class PinCounter(StandInServer):
     def __init__(self) -> None:
         super().__init__()
         self.pin_count = 0
+        self.authorization = ""
         self.awake = threading.Event()
         self.awake.set()
 
     def PrepareKey(self, request: api.PrepareKeyRequest, context: grpc.ServicerContext) -> api.PrepareKeyResponse:
+        self.authorization = dict(context.invocation_metadata()).get("authorization", "")
         self.pin_count += 1
         self.awake.wait()
         return api.PrepareKeyResponse()
@@ -156,6 +158,19 @@ class FollowTest(unittest.TestCase):
     def wait_for_renewals(self, server: PinCounter) -> None:
         enough = server.pin_count + 3
         self.wait_until(lambda: server.pin_count >= enough)
+
+    def test_a_new_token_is_used_and_a_lost_file_keeps_the_old_one(self) -> None:
+        node, server = self.enterContext(IdleNode([])), self.enterContext(PinCounter())
+        token = self.folder / "token"
+        token.write_text("first\n")
+        self.start_follower(server.address, "--node", node.url, "--token-file", token)
+        self.wait_until(lambda: server.authorization == "Bearer first")
+        token.unlink()
+        self.wait_for("keeping what was read before", self.errors)
+        self.wait_for_renewals(server)
+        self.assertEqual(server.authorization, "Bearer first")
+        token.write_text("second\n")
+        self.wait_until(lambda: server.authorization == "Bearer second")
 
     def test_a_silent_server_holds_up_neither_the_others_nor_the_exit(self) -> None:
         node = self.enterContext(IdleNode([]))

@@ -59,14 +59,30 @@ class SharesTest(unittest.TestCase):
         for result, other, status in ((commitment, digest, 0), (digest, commitment, 0), (commitment, BLOCK_HASH, 1)):
             self.verify(status, algo="rx/2", blob=BLOCK_BLOB, target="ffffffff", result=result, commitment=other)
 
-    def test_a_nonce_with_two_readings_is_never_settled_in_silence(self) -> None:
-        other = with_nonce(BLOCK_BLOB, "11111111")
-        self.assertIn("two ways", self.verify(2, input=other, nonce=NONCE, difficulty=BLOCK_DIFFICULTY).stdout)
-        run = self.verify(input=other, nonce=NONCE, difficulty=BLOCK_DIFFICULTY, result=BLOCK_HASH)
-        self.assertIn("second is meant", run.stderr)
-        self.assertIn(
-            "first is taken", self.verify(input=BLOCK_BLOB, nonce="1111111a", difficulty=BLOCK_DIFFICULTY).stderr
-        )
+    def test_only_a_true_claim_settles_an_input_with_another_nonce(self) -> None:
+        row = {"input": with_nonce(BLOCK_BLOB, "11111111"), "nonce": NONCE, "difficulty": BLOCK_DIFFICULTY}
+        self.assertIn("another nonce", self.verify(2, **row).stdout)
+        self.assertIn("another nonce", self.verify(2, **row, result="00" * 32).stdout)
+        self.assertEqual(self.verify(**row, result=BLOCK_HASH).rows[0][:2], ["valid", BLOCK_HASH])
+        self.verify(2, input=BLOCK_BLOB, nonce="1111111a", difficulty=BLOCK_DIFFICULTY)
+
+    def test_a_commitment_is_checked_under_any_algorithm(self) -> None:
+        commitment = hashlib.blake2b(bytes.fromhex(BLOCK_BLOB + BLOCK_HASH), digest_size=32).hexdigest()
+        self.verify(input=BLOCK_BLOB, difficulty=1, commitment=commitment)
+        self.assertIn("rx/2", self.verify(2, input=BLOCK_BLOB, difficulty=1, commitment=BLOCK_HASH).stdout)
+
+    @unittest.skipUnless(PUBLIC_DATA, "RXHASH_TEST_DATA does not name the folder of public vectors")
+    def test_p2pools_shares_are_valid_until_their_nonce_changes(self) -> None:
+        path = Path(PUBLIC_DATA or "") / "p2pool_shares.tsv"
+        rows, text = read_table(path), path.read_text()
+        if "RXHASH_TEST_FULL" not in os.environ:
+            rows = [row for row in rows if row["seed_hash"] == rows[0]["seed_hash"]][:2400:100]
+            text = "".join("\t".join(line) + "\n" for line in [list(rows[0]), *(row.values() for row in rows)])
+        answers = rxhash(self.server, "verify", "--file=-", "--keep=miner", "--json", stdin=text).objects
+        self.assertEqual([(a["kept"]["miner"], a["verdict"]) for a in answers], [(r["miner"], "valid") for r in rows])
+        spoiled = [row | {"hashing_blob": with_nonce(row["hashing_blob"], "0badf00d")} for row in rows[:4]]
+        run = rxhash(self.server, "verify", "--file=-", stdin=json.dumps(spoiled), status=1)
+        self.assertEqual(run.firsts, ["low_difficulty"] * 4)
 
     def test_monerods_replies_and_its_decimal_nonce(self) -> None:
         header = {"difficulty": int(BLOCK_DIFFICULTY), "difficulty_top64": 0, "nonce": NONCE_NUMBER, "pow_hash": ""}
@@ -89,6 +105,10 @@ class SharesTest(unittest.TestCase):
         early = BLOCK_BLOB[:4] + "01" + BLOCK_BLOB[14:]
         run = rxhash(self.server, "nonces", "--key", BLOCK_KEY, "--input", early, "--first=0x10", "--count=1")
         self.assertEqual((run.firsts, "--nonce-offset 35" in run.stderr), (["16"], True))
+        with_16 = early[:70] + "10000000" + early[78:]
+        self.assertEqual(rxhash(self.server, "hash", "--key", BLOCK_KEY, "--input", with_16).firsts, [run.rows[0][1]])
+        run = rxhash(self.server, "nonces", "--key", BLOCK_KEY, "--input", BLOCK, "--count=1", status=2)
+        self.assertIn("is a whole block", run.stderr)
 
     @unittest.skipUnless(PUBLIC_DATA, "RXHASH_TEST_DATA does not name the folder of public vectors")
     def test_another_chains_block_is_unsupported(self) -> None:

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 
 // How many letters must be added, dropped, changed or swapped with their neighbour to turn one word into the other.
 inline size_t EditDistance(std::string_view a, std::string_view b) {
@@ -38,4 +38,4 @@ inline std::optional<size_t> NearMiss(std::string_view word, const std::vector<s
   return nearest;
 }
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables

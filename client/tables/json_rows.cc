@@ -1,13 +1,12 @@
-#include "client/cli/json_rows.h"
+#include "client/tables/json_rows.h"
 
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "client/cli/output.h"
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 namespace {
 
 // Collects an object's fields as text, with those of the objects that monerod and stratum wrap a proof in. Numbers keep
@@ -15,15 +14,15 @@ namespace {
 class FieldCollector final : public nlohmann::json::json_sax_t {
  public:
   std::vector<std::string> names;
-  std::vector<std::string> values;
+  std::vector<Cell> values;
   std::string fault;
 
-  bool null() override { return Add(""); }
-  bool boolean(bool value) override { return Add(value ? "true" : "false"); }
-  bool number_integer(int64_t value) override { return Add(std::to_string(value)); }
-  bool number_unsigned(uint64_t value) override { return Add(std::to_string(value)); }
-  bool number_float(double /*value*/, const std::string& text) override { return Add(text); }
-  bool string(std::string& value) override { return Add(std::move(value)); }
+  bool null() override { return Add({"", Cell::Type::kNull}); }
+  bool boolean(bool value) override { return Add({value ? "true" : "false"}); }
+  bool number_integer(int64_t value) override { return Add({std::to_string(value), Cell::Type::kNumber}); }
+  bool number_unsigned(uint64_t value) override { return Add({std::to_string(value), Cell::Type::kNumber}); }
+  bool number_float(double /*value*/, const std::string& text) override { return Add({text, Cell::Type::kNumber}); }
+  bool string(std::string& value) override { return Add({std::move(value), Cell::Type::kString}); }
   bool binary(binary_t& /*value*/) override { return false; }
 
   bool key(std::string& name) override {
@@ -50,12 +49,12 @@ class FieldCollector final : public nlohmann::json::json_sax_t {
 
  private:
   bool Skip(const char* stand_in) {
-    const bool added = Add(stand_in);
+    const bool added = Add({stand_in});
     ++skipped_depth_;
     return added;
   }
 
-  bool Add(std::string value) {
+  bool Add(Cell value) {
     constexpr size_t kMostFields = 1000;
     if (skipped_depth_ > 0) return true;
     // A reply repeats some fields in its header.
@@ -129,12 +128,12 @@ class JsonRows final : public RowReader {
     return record;
   }
 
-  Row RowOf(int64_t line_number, const std::vector<std::string>& names, std::vector<std::string> values) {
+  Row RowOf(int64_t line_number, const std::vector<std::string>& names, std::vector<Cell> values) {
     if (!layout_ || layout_->names() != names) {
       auto layout = Layout::Of(names, needs_);
       const size_t message = std::ranges::find(names, "message") - names.begin();  // Of JSON-RPC's error.
       if (!layout.ok() && message < names.size())
-        return Faulty(line_number, "it has no proof, but the message: " + values[message].substr(0, 200));
+        return Faulty(line_number, "it has no proof, but the message: " + values[message].text.substr(0, 200));
       if (!layout.ok()) return Faulty(line_number, absl::StrCat("the object ", layout.status().message()));
       layout_ = *std::move(layout);
       DescribeIfNew();
@@ -148,10 +147,11 @@ class JsonRows final : public RowReader {
     const auto is_new = [this](const std::string& name) { return !described_names_.contains(name); };
     if (description_count_ > kMostDescriptions || std::ranges::none_of(layout_->names(), is_new)) return;
     if (++description_count_ > kMostDescriptions)
-      return Warn("later objects have yet other fields, which are not listed");
+      return needs_.tell("later objects have yet other fields, which are not listed");
     described_names_.insert(layout_->names().begin(), layout_->names().end());
-    layout_->Describe("fields");
-    if (const absl::Status kept = layout_->CheckKept(needs_); !kept.ok()) Warn("an object " + MessageOf(kept));
+    layout_->Describe("fields", needs_);
+    if (const absl::Status kept = layout_->CheckKept(needs_); !kept.ok())
+      needs_.tell("an object " + std::string(kept.message()));
   }
 
   Row Faulty(int64_t line_number, const std::string& cause) const {
@@ -185,4 +185,4 @@ std::unique_ptr<RowReader> OpenJsonRows(LineReader& text, const TableNeeds& need
   return std::make_unique<JsonRows>(text, needs);
 }
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables

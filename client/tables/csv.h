@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 
 // The most that a record may hold: a block of 16 MiB in hex, with room to spare.
 inline constexpr size_t kMaxRecordBytes = size_t{40} << 20;
@@ -61,4 +61,4 @@ class LineReader {
   bool after_carriage_return_ = false;
 };
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables

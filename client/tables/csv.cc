@@ -1,11 +1,11 @@
-#include "client/cli/csv.h"
+#include "client/tables/csv.h"
 
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/cells.h"
+#include "client/tables/cells.h"
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 
 bool FieldSplitter::Feed(std::string_view line) {
   if (state_ == State::kQuoted) fields_.back() += '\n';
@@ -77,4 +77,4 @@ absl::StatusOr<std::optional<std::string>> LineReader::Next() {
   return line;
 }
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables

@@ -2,17 +2,19 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 
 // `hash` reads those before kBlock.
 enum Column : size_t {
   kAlgorithm,
+  kAlgo,  // Stratum's name for it.
   kKey,
   kInput,
   kBlob,  // Stratum's hashing blob, or monerod's whole block.
@@ -21,6 +23,7 @@ enum Column : size_t {
   kDifficulty,
   kDifficultyTop,
   kTarget,
+  kBits,
   kBlockDifficulty,
   kClaimedHash,
   kPowHash,  // These three may or may not hold a claim, and may come more than once.
@@ -32,21 +35,39 @@ enum Column : size_t {
 // The columns that a row has at most once.
 inline constexpr size_t kCellCount = kPowHash;
 
-struct Row {
-  int64_t line_number = 0;                                   // Zero if the row is from the command line.
-  absl::Status fault;                                        // Why its fields could not be matched to the columns.
-  std::array<std::optional<std::string>, kCellCount> cells;  // Absent where the table has no such column.
-  std::vector<std::pair<Column, std::string>> possible_claims;
-  std::vector<std::string> kept;  // The values that --keep asks for.
+// A value, and what JSON says of its type.
+struct Cell {
+  enum class Type { kUntyped, kString, kNumber, kNull };
+
+  std::string text;
+  Type type = Type::kUntyped;
+  friend bool operator==(const Cell&, const Cell&) = default;
 };
 
-// What the command line asks of a table.
+struct Row {
+  int64_t line_number = 0;                            // Zero if the row is from no file.
+  int64_t header_line_number = 0;                     // Of the header that names its columns. Zero in JSON.
+  absl::Status fault;                                 // Why its fields could not be matched to the columns.
+  std::array<std::optional<Cell>, kCellCount> cells;  // Absent where the table has no such column.
+  std::vector<std::pair<Column, std::string>> possible_claims;
+  bool has_job_id = false;        // As stratum's jobs and shares do.
+  bool announces_job = false;     // It is stratum's message "job".
+  std::vector<std::string> kept;  // The values of TableNeeds::kept_names.
+
+  bool Has(Column column) const { return cells[column].has_value(); }
+  bool HasValue(Column column) const { return Has(column) && !Text(column).empty() && Text(column) != "-"; }
+  const std::string& Text(Column column) const { return cells[column]->text; }
+};
+
+// What the caller asks of a table.
 struct TableNeeds {
   bool verifies = false;
   bool has_key = false;  // Whether an option gives this for every row.
   bool has_difficulty = false;
   bool has_target = false;
   std::vector<std::string> kept_names;
+  // Hears which columns are used, and what else the user should know of the file as a whole.
+  std::function<void(const std::string&)> tell = [](const std::string&) {};
 };
 
 // Which field holds each column.
@@ -66,10 +87,10 @@ class Layout {
   absl::Status CheckKept(const TableNeeds& needs) const;
 
   // A row of fewer fields than names gets only its kept values.
-  Row Pick(int64_t line_number, std::vector<std::string> fields) const;
+  Row Pick(int64_t line_number, std::vector<Cell> fields) const;
 
   // Tells the user which names are used and which are not.
-  void Describe(const char* noun) const;
+  void Describe(const char* noun, const TableNeeds& needs) const;
 
  private:
   absl::Status Assign(const TableNeeds& needs);
@@ -79,6 +100,8 @@ class Layout {
   std::array<std::optional<size_t>, kColumnCount> positions_;
   std::vector<std::pair<Column, size_t>> claim_positions_;
   std::vector<std::optional<size_t>> kept_positions_;
+  std::optional<size_t> method_position_;
+  bool has_job_id_ = false;
 };
 
 // Gives the rows of a file, as they arrive.
@@ -93,4 +116,4 @@ class RowReader {
   virtual int64_t passed_over_count() const { return 0; }
 };
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables

@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "client/cli/columns.h"
-#include "client/cli/csv.h"
+#include "client/tables/columns.h"
+#include "client/tables/csv.h"
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 
 // Whether the text begins as JSON does. Consumes nothing.
 bool BeginsLikeJson(LineReader& text);
@@ -14,4 +14,4 @@ bool BeginsLikeJson(LineReader& text);
 // `text` and `needs` must outlive the result.
 std::unique_ptr<RowReader> OpenJsonRows(LineReader& text, const TableNeeds& needs);
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables

@@ -1,25 +1,21 @@
-#include "client/cli/columns.h"
+#include "client/tables/columns.h"
 
 #include <functional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/output.h"
-#include "client/cli/spelling.h"
+#include "client/tables/spelling.h"
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 namespace {
 
 struct ColumnName {
   std::string_view name;
   Column column;
-  // Such a name is common in other meanings too, so a table may have it twice. Then neither is used, unless it may be a
-  // claim.
-  bool is_common_word = false;
 };
 
-// Ours, then monerod's, then stratum's.
+// Ours, then monerod's, then stratum's, then Bitcoin's.
 constexpr ColumnName kColumnNames[] = {
     {"algorithm", kAlgorithm},
     {"key", kKey},
@@ -35,13 +31,15 @@ constexpr ColumnName kColumnNames[] = {
     {"blocktemplate_blob", kBlock},
     {"wide_difficulty", kDifficulty},
     {"difficulty_top64", kDifficultyTop},
-    {"pow_hash", kPowHash, true},
-    {"algo", kAlgorithm, true},
-    {"blob", kBlob, true},
-    {"nonce", kNonce, true},
-    {"target", kTarget, true},
-    {"result", kResult, true},
-    {"commitment", kCommitment, true},
+    {"pow_hash", kPowHash},
+    {"algo", kAlgo},
+    {"blob", kBlob},
+    {"nonce", kNonce},
+    {"target", kTarget},
+    {"result", kResult},
+    {"commitment", kCommitment},
+    {"bits", kBits},
+    {"nbits", kBits},
 };
 
 // In lower case, and without the marks between words.
@@ -92,16 +90,29 @@ absl::Status Layout::Assign(const TableNeeds& needs) {
   std::ranges::transform(names_, folded.begin(), Folded);
   const auto count_of = [&folded](std::string_view name) { return std::ranges::count(folded, Folded(name)); };
   const bool is_wide = count_of("wide_difficulty") > 0;  // Beside it, monerod's `difficulty` has only the low 64 bits.
-  const bool names_algorithm = count_of("algorithm") > 0;
+  const auto names_column = [&](Column column) {
+    return std::ranges::any_of(names_, [&](const std::string& name) {
+      const ColumnName* meaning = Meaning(name, needs);
+      return meaning != nullptr && meaning->column == column;
+    });
+  };
+  const bool names_proof = names_column(kInput) || names_column(kBlock);
+  const bool names_difficulty = names_column(kDifficulty);
+  const auto is_superseded = [&](const ColumnName& meaning) {
+    if (meaning.column == kBlob) return names_proof;
+    if (meaning.column == kDifficultyTop) return is_wide || !names_difficulty;
+    if (meaning.column == kTarget) return needs.has_difficulty && !names_difficulty;
+    if (meaning.column == kBits) return (needs.has_difficulty || needs.has_target) && !names_difficulty;
+    return is_wide && meaning.name == "difficulty";
+  };
   for (size_t i = 0; i < names_.size(); ++i) {
+    if (folded[i] == "method") method_position_ = i;
     const ColumnName* meaning = Meaning(names_[i], needs);
-    if (meaning == nullptr) continue;
+    if (meaning == nullptr || is_superseded(*meaning)) continue;
     if (meaning->column >= kCellCount) {
       claim_positions_.emplace_back(meaning->column, i);
       continue;
     }
-    if (meaning->is_common_word && count_of(meaning->name) > 1) continue;
-    if ((is_wide && meaning->name == "difficulty") || (names_algorithm && meaning->name == "algo")) continue;
     std::optional<size_t>& position = positions_[meaning->column];
     if (position) {
       return absl::InvalidArgumentError(absl::StrCat("has two columns where \"", names_[*position], "\" and \"",
@@ -109,9 +120,7 @@ absl::Status Layout::Assign(const TableNeeds& needs) {
     }
     position = i;
   }
-  if (positions_[kInput] || positions_[kBlock]) positions_[kBlob].reset();
-  if (is_wide || !positions_[kDifficulty]) positions_[kDifficultyTop].reset();
-  if (needs.has_difficulty) positions_[kTarget].reset();  // Stratum's is rounded.
+  has_job_id_ = count_of("job_id") > 0;
   for (const std::string& name : needs.kept_names) {
     const size_t position = std::ranges::find(folded, Folded(name)) - folded.begin();
     kept_positions_.push_back(position < folded.size() ? std::optional(position) : std::nullopt);
@@ -131,7 +140,8 @@ absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNee
   if (!has(kInput) && !has(kBlob) && !has(kBlock))
     return lacks(needs.verifies ? "input, blob or block" : "input or blob", "");
   if (!has(kKey) && !needs.has_key) return lacks("key or seed_hash", ", and there is no --key");
-  if (needs.verifies && !has(kDifficulty) && !has(kTarget) && !needs.has_difficulty && !needs.has_target) {
+  if (needs.verifies && !has(kDifficulty) && !has(kTarget) && !has(kBits) && !needs.has_difficulty &&
+      !needs.has_target) {
     return lacks("difficulty or target", ", and there is no --difficulty (1 checks only claims) or --target");
   }
   if (has(kKey) && needs.has_key)
@@ -157,20 +167,21 @@ absl::Status Layout::CheckKept(const TableNeeds& needs) const {
   return absl::OkStatus();
 }
 
-Row Layout::Pick(int64_t line_number, std::vector<std::string> fields) const {
-  Row row{.line_number = line_number};
+Row Layout::Pick(int64_t line_number, std::vector<Cell> fields) const {
+  Row row{.line_number = line_number, .has_job_id = has_job_id_};
   for (const auto& position : kept_positions_)
-    row.kept.push_back(position && *position < fields.size() ? fields[*position] : "");
+    row.kept.push_back(position && *position < fields.size() ? fields[*position].text : "");
   if (fields.size() < names_.size()) return row;
+  row.announces_job = method_position_ && fields[*method_position_].text == "job";
   for (size_t column = 0; column < kCellCount; ++column) {
     if (positions_[column]) row.cells[column] = std::move(fields[*positions_[column]]);
   }
   for (const auto& [column, position] : claim_positions_)
-    row.possible_claims.emplace_back(column, std::move(fields[position]));
+    row.possible_claims.emplace_back(column, std::move(fields[position].text));
   return row;
 }
 
-void Layout::Describe(const char* noun) const {
+void Layout::Describe(const char* noun, const TableNeeds& needs) const {
   std::vector<std::string> used;
   std::vector<std::string> unused;
   std::vector<std::string> doubts;
@@ -183,8 +194,8 @@ void Layout::Describe(const char* noun) const {
     doubts.push_back(
         absl::StrCat("\"", names_[i], "\" is not checked; did you mean ", std::string(kColumnNames[*near].name), "?"));
   }
-  Warn(absl::StrCat(noun, " used: ", Listed(used), unused.empty() ? "" : "; not used: " + Listed(unused)));
-  for (const std::string& doubt : doubts) Warn(doubt);
+  needs.tell(absl::StrCat(noun, " used: ", Listed(used), unused.empty() ? "" : "; not used: " + Listed(unused)));
+  for (const std::string& doubt : doubts) needs.tell(doubt);
 }
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables

@@ -1,4 +1,4 @@
-#include "client/cli/cells.h"
+#include "client/tables/cells.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "absl/strings/str_split.h"
 #include "engine/monero/difficulty.h"
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 namespace {
 
 constexpr std::string_view kNoBreakSpace = "\u00a0";
@@ -85,12 +85,24 @@ std::optional<uint64_t> ReadWholeNumber(std::string_view text) {
                                                                                            : std::nullopt;
 }
 
+bool IsZeroPadded(std::string_view text) {
+  text = Unguarded(text);
+  return text.size() >= 8 && text.starts_with('0') && std::ranges::all_of(text, absl::ascii_isxdigit);
+}
+
 absl::StatusOr<std::string> ReadDifficulty(std::string_view text) {
-  auto digits = Ungrouped(WithoutZeroFraction(Unguarded(text)));
+  if (!IsZeroPadded(text)) return ReadDifficulty(text, 10);
+  return absl::InvalidArgumentError("difficulty is padded with zeros, and may be hex; put 0x before it, or drop them");
+}
+
+absl::StatusOr<std::string> ReadDifficulty(std::string_view text, int base) {
+  const std::string plain(Unguarded(text));
+  const bool lacks_prefix = base == 16 && !absl::StartsWithIgnoreCase(plain, "0x");
+  auto digits = lacks_prefix ? "0x" + plain : Ungrouped(WithoutZeroFraction(plain));
   if (!digits.ok()) return digits;
   const auto difficulty = monero::ParseDifficulty(*digits);
   if (!difficulty.ok()) return difficulty.status();
   return monero::FormatDifficulty(*difficulty);
 }
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables

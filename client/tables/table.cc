@@ -1,14 +1,13 @@
-#include "client/cli/table.h"
+#include "client/tables/table.h"
 
 #include <algorithm>
 #include <span>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/cli/cells.h"
-#include "client/cli/output.h"
+#include "client/tables/cells.h"
 
-namespace rxhash::cli {
+namespace rxhash::tables {
 namespace {
 
 // A spreadsheet's error begins with the same mark, and its row must not be lost.
@@ -42,7 +41,7 @@ class TableReader final : public RowReader {
         // A spreadsheet's column of row numbers is often named "#".
         if ((BeginsLikeAComment(**line) && names.front() != "#") || !Layout::NamesAProof(names, needs_)) continue;
         if (title_count > 0)
-          Warn(absl::StrCat("the header is on line ", lines_.line_number(), "; the lines above it are ignored"));
+          needs_.tell(absl::StrCat("the header is on line ", lines_.line_number(), "; the lines above it are ignored"));
         delimiter_ = delimiter;
         return AdoptHeader(std::move(names));
       }
@@ -68,7 +67,7 @@ class TableReader final : public RowReader {
         // Files that were joined need not have their columns in one order.
         if (*fields != header_ && !HoldsData(**line) && Layout::NamesAProof(*fields, needs_) &&
             Layout::Of(*fields, needs_).ok()) {
-          Warn(absl::StrCat("line ", line_number, " is a new header"));
+          needs_.tell(absl::StrCat("line ", line_number, " is a new header"));
           if (absl::Status status = AdoptHeader(*fields); !status.ok()) return status;
         }
         if (!IsFiller(*fields)) return Assemble(line_number, *std::move(fields));
@@ -82,11 +81,12 @@ class TableReader final : public RowReader {
  private:
   absl::Status AdoptHeader(std::vector<std::string> names) {
     header_ = names;
+    header_line_number_ = lines_.line_number();
     while (names.back().empty()) names.pop_back();  // After a trailing delimiter.
     auto layout = Layout::Of(std::move(names), needs_);
     if (!layout.ok()) return layout.status();
     layout_ = *std::move(layout);
-    layout_.Describe("columns");
+    layout_.Describe("columns", needs_);
     return layout_.CheckKept(needs_);
   }
 
@@ -97,7 +97,7 @@ class TableReader final : public RowReader {
       for (const Column column : {kKey, kInput, kBlob, kBlock, kDifficulty, kTarget}) {
         const size_t position = layout_.PositionOf(column).value_or(fields.size());
         if (position >= fields.size() || Trimmed(fields[position]).empty()) continue;
-        if (column == kDifficulty ? ReadDifficulty(fields[position]).ok() : ReadHex("", fields[position]).ok())
+        if (column == kDifficulty ? ReadDifficulty(fields[position], 10).ok() : ReadHex("", fields[position]).ok())
           return true;
       }
     }
@@ -147,7 +147,11 @@ class TableReader final : public RowReader {
     const size_t count = fields.size();
     const size_t width = layout_.names().size();
     const bool fits = count >= width && AllEmpty(std::span(fields).subspan(std::min(count, header_.size())));
-    Row row = layout_.Pick(line_number, std::move(fields));
+    std::vector<Cell> cells;
+    cells.reserve(count);
+    for (std::string& field : fields) cells.push_back({std::move(field)});
+    Row row = layout_.Pick(line_number, std::move(cells));
+    row.header_line_number = header_line_number_;
     if (!fits)
       row.fault =
           absl::InvalidArgumentError(absl::StrCat("the header has ", width, " fields, but this row has ", count));
@@ -158,6 +162,7 @@ class TableReader final : public RowReader {
   const TableNeeds& needs_;
   char delimiter_ = '\t';
   std::vector<std::string> header_;
+  int64_t header_line_number_ = 0;
   Layout layout_;
   int64_t passed_over_count_ = 0;
 };
@@ -170,4 +175,4 @@ absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(LineReader& lines, const Ta
   return table;
 }
 
-}  // namespace rxhash::cli
+}  // namespace rxhash::tables
