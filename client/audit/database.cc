@@ -258,7 +258,7 @@ absl::Status Snapshot::ForEachNode(const Tree& tree, const std::function<absl::S
 
 absl::StatusOr<Snapshot::Bytes> Snapshot::FindByName(const Table& table, std::string_view name) {
   absl::StatusOr<Bytes> value = absl::DataLossError("it is missing");
-  const absl::Status walk = ForEachNode(table.tree, [&](const Node& node) {
+  absl::Status walk = ForEachNode(table.tree, [&](const Node& node) {
     if (AsText(node.key) == name) value = ValueOf(node);
     return absl::OkStatus();
   });
