@@ -143,7 +143,8 @@ std::string FormatJson(const Report& report, const Ending& ending) {
   if (report.ledger != nullptr) AddLedger(report, json);
   if (!report.source.empty()) json["source"] = report.source;
   json.update({{"seconds", seconds}, {"version", RXHASH_VERSION}, {"time", TimeNow()}});
-  return json.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
+  // In ASCII, so that no control character of a source's reaches a terminal.
+  return json.dump(-1, ' ', true, OrderedJson::error_handler_t::replace);
 }
 
 std::vector<std::string> DetailLines(const Report& report) {

@@ -2,13 +2,13 @@
 #include "client/cli/chain.h"
 
 #include "client/audit/audit.h"
-#include "client/cli/cells.h"
 #include "client/cli/commands.h"
 #include "client/cli/each_server.h"
 #include "client/cli/interruption.h"
 #include "client/cli/option_types.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
+#include "client/tables/cells.h"
 
 namespace rxhash::cli {
 namespace {
@@ -96,7 +96,7 @@ absl::StatusOr<monero::Rules> RulesOf(const ChainOptions& options) {
   if (network == nullptr || !network->is_private) {
     return absl::InvalidArgumentError("--fixed-difficulty is only for regtest");
   }
-  const auto digits = ReadDifficulty(*options.fixed_difficulty);
+  const auto digits = tables::ReadDifficulty(*options.fixed_difficulty);
   if (!digits.ok()) return digits.status();
   rules.fixed_difficulty = *monero::ParseDifficulty(*digits);
   return rules;
@@ -125,7 +125,7 @@ absl::StatusOr<audit::Options> AuditOptionsOf(const Common& common, const ChainO
   if (!options.expected_id) return audit;
   if (options.follow && !options.to)
     return absl::InvalidArgumentError("--expect-id needs an end, so --follow needs --to");
-  const auto id = ReadHex("--expect-id", *options.expected_id);
+  const auto id = tables::ReadHex("--expect-id", *options.expected_id);
   if (!id.ok()) return id.status();
   if (id->size() != sizeof(Hash256)) return absl::InvalidArgumentError("--expect-id is not 64 hex digits");
   audit.expected_last_id = LoadBytes<Hash256>(id->data());
