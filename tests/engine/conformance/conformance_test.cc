@@ -6,6 +6,8 @@
 #include <future>
 #include <iterator>
 
+#include "engine/cpu/backend.h"
+#include "engine/monero/difficulty.h"
 #include "engine/randomx/interpreter.h"
 #include "tests/engine/conformance/targets.h"
 #include "tests/support/vectors.h"
@@ -43,12 +45,12 @@ class Conformance : public testing::TestWithParam<Target> {
  protected:
   void SetUp() override {
     const absl::StatusOr<Backend*> opened = GetParam().open();
-    // A path that fails its own check has failed, not gone missing.
-    ASSERT_EQ(opened.status().message().find("wrong"), absl::string_view::npos) << opened.status();
-    if (!opened.ok()) GTEST_SKIP() << opened.status().message();
+    if (!opened.ok() && GetParam().is_absent(opened.status())) GTEST_SKIP() << opened.status().message();
+    ASSERT_EQ(opened.status(), absl::OkStatus());
     backend_ = *opened;
     if (!mode_info().available) GTEST_SKIP() << mode_info().placement;
-    if (BuildsSlowly() && !FullRun()) GTEST_SKIP() << "the CPU builds whole datasets only with RXHASH_TEST_FULL";
+    if (BuildsSlowly() && !FullRun())
+      GTEST_SKIP() << "without RXHASH_TEST_FULL only CpuFastMode builds a dataset on the CPU";
   }
 
   const ModeInfo& mode_info() const { return backend_->info().in(GetParam().mode); }
@@ -157,6 +159,29 @@ TEST_P(Conformance, PublishedVectorsAndMainnetBlocks) {
       Sample(HashVectors(PublicTable("published_vectors.tsv")), [](const Bytes&) { return true; });
   std::ranges::copy(Sample(blocks, [](const Bytes& key) { return key.front() == 0xbf; }), std::back_inserter(vectors));
   Check(vectors);
+}
+
+// The table has no hashes. But a wrong one would meet such a difficulty less than once in a billion times.
+TEST_P(Conformance, RealP2PoolSharesMeetTheirDifficulties) {
+  RXHASH_REQUIRE_PUBLIC_DATA();
+  const std::vector<Row> rows = PublicTable("p2pool_shares.tsv");
+  ASSERT_GT(rows.size(), 4000);
+  const size_t count = GetParam().interprets ? 1 : FullRun() || !OnCpu() ? rows.size() : 8;
+  const auto row = [&](size_t i) -> const Row& { return rows[i * rows.size() / count]; };
+  const auto key = Load(SharedCaches(std::array{CacheId{Rx("rx/0").cache, FromHex(rows[0].at("seed_hash"))}}).front());
+  std::vector<Bytes> blobs(count);
+  std::vector<WorkItem> items(count);
+  for (size_t i = 0; i < count; ++i) {
+    ASSERT_EQ(row(i).at("seed_hash"), rows[0].at("seed_hash"));
+    items[i] = {key.get(), blobs[i] = FromHex(row(i).at("hashing_blob"))};
+  }
+  const std::vector<WorkResult> results = Run(Rx("rx/0"), items);
+  for (size_t i = 0; i < count; ++i) {
+    const monero::Difficulty reached = monero::ReachedDifficulty(results[i].hash);
+    const uint64_t difficulty = std::stoull(row(i).at("difficulty"));
+    ASSERT_GT(difficulty, 1'000'000'000);
+    ASSERT_TRUE(reached.words[1] != 0 || reached.words[0] >= difficulty) << row(i).at("hashing_blob");
+  }
 }
 
 TEST_P(Conformance, VariantVectors) {
@@ -297,6 +322,23 @@ TEST_P(Conformance, ReadsTheItemsThatTheSpecificationDefines) {
   const std::vector<randomx::Item> items = Load(cache)->ReadItems(indices).value();
   ASSERT_EQ(items.size(), indices.size());
   for (size_t i = 0; i < items.size(); ++i) ASSERT_EQ(items[i], ComputeDatasetItem(*cache, indices[i])) << indices[i];
+}
+
+// One whole dataset, on the path that a server would choose, for the runs that have no time for one on every path.
+TEST(CpuFastMode, GivesTheKnownHashesOfBothVersions) {
+  std::vector<HashVector> vectors = HashVectors(OwnTable("generated_vectors.tsv"));
+  std::erase_if(vectors, [](const HashVector& vector) { return AsText(vector.key) != "test key 000"; });
+  for (const char* name : {"rx/0", "rx/2"})
+    ASSERT_GT(std::ranges::count(vectors, &Rx(name), &HashVector::algorithm), 0);
+  const std::unique_ptr<Backend> cpu = cpu::OpenCpu({}).value();
+  const auto key = cpu->LoadKey(SharedCaches(std::array{IdOf(vectors[0])}).front(), Mode::kFast, {}).value();
+  const auto worker = cpu->NewWorker().value();
+  for (const HashVector& vector : vectors) {
+    WorkResult result;
+    ASSERT_EQ(worker->Run({vector.algorithm, std::array{WorkItem{key.get(), vector.input}}}, {&result, 1}),
+              absl::OkStatus());
+    EXPECT_EQ(ToHex(result.hash), vector.hash) << vector.algorithm->name << " of " << ToHex(vector.input);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Conformance, testing::ValuesIn(AllTargets()),

@@ -15,15 +15,11 @@ namespace {
 
 using Opened = absl::StatusOr<std::unique_ptr<Backend>>;
 
-// The failure is fatal, or the test would run although its set-up has skipped it.
-void RequireOpened(const Opened& gpu) { ASSERT_TRUE(gpu.ok()) << "needs a GPU: " << gpu.status(); }
-
 // Opens the back end at the first call. It is never destroyed, since at exit the CUDA runtime may be gone before it.
 std::function<absl::StatusOr<Backend*>()> OpenOnce(const std::string& name, std::function<Opened()> open) {
   return [name, open = std::move(open)]() -> absl::StatusOr<Backend*> {
     static auto& opened = *new std::map<std::string, Opened>;
     if (!opened.contains(name)) opened[name] = open();
-    if (name == "gpu" && GpuIsRequired()) RequireOpened(opened[name]);
     if (!opened[name].ok()) return opened[name].status();
     return opened[name]->get();
   };
@@ -41,17 +37,22 @@ Opened OpenFirstGpu() {
 
 std::vector<Target> AllTargets() {
   std::vector<Target> targets;
-  const auto add = [&](const std::string& name, bool interprets, const std::function<Opened()>& open) {
-    targets.push_back({name + "_light", Mode::kLight, interprets, OpenOnce(name, open)});
+  const auto add = [&](const std::string& name, bool interprets, const std::function<Opened()>& open,
+                       const std::function<bool(const absl::Status&)>& is_absent) {
+    targets.push_back({name + "_light", Mode::kLight, interprets, OpenOnce(name, open), is_absent});
     // An interpreted dataset takes 20 minutes of processor time. cpu_test runs that pairing on a sparse one.
-    if (!interprets) targets.push_back({name + "_fast", Mode::kFast, interprets, OpenOnce(name, open)});
+    if (!interprets) targets.push_back({name + "_fast", Mode::kFast, interprets, OpenOnce(name, open), is_absent});
   };
   for (const cpu::CodePath path : cpu::kCodePaths) {
-    add(std::string("cpu_") + ToString(path), path == cpu::CodePath::kInterpreter,
-        [path] { return cpu::OpenCpu({.path = path}); });
+    add(
+        std::string("cpu_") + ToString(path), path == cpu::CodePath::kInterpreter,
+        [path] { return cpu::OpenCpu({.path = path}); },
+        [path](const absl::Status&) { return !cpu::ProcessorHas(path); });
   }
-  add("cpu_table_aes", false, [] { return cpu::OpenCpu({.hardware_aes = false}); });
-  add("gpu", false, OpenFirstGpu);
+  add(
+      "cpu_table_aes", false, [] { return cpu::OpenCpu({.hardware_aes = false}); },
+      [](const absl::Status&) { return false; });
+  add("gpu", false, OpenFirstGpu, MayLackGpu);
   return targets;
 }
 

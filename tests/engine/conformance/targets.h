@@ -13,6 +13,8 @@ struct Target {
   Mode mode;
   bool interprets;                                 // Takes most of a second for a hash.
   std::function<absl::StatusOr<Backend*>()> open;  // The back end lives as long as the process.
+  // Whether a failure to open means that this machine or build has no such device. Any other fails the tests.
+  std::function<bool(const absl::Status&)> is_absent;
 };
 
 inline void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }

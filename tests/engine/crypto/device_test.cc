@@ -82,7 +82,9 @@ TEST(CpuDevice, MatchesOpenSslAndGmp) {
 
 TEST(CudaDevice, MatchesOpenSslAndGmp) {
   const auto integers = OpenIntegers({.backend = Backend::kCuda});
-  if (absl::IsFailedPrecondition(integers.status())) RXHASH_SKIP_WITHOUT_GPU(integers.status().message());
+  if (absl::IsFailedPrecondition(integers.status())) {
+    RXHASH_SKIP_WITHOUT_GPU(absl::NotFoundError(integers.status().message()));
+  }
   ASSERT_TRUE(integers.ok()) << integers.status();
   CheckIntegerDevice<32>(**integers, 50'001);
   const std::array<WideUint<3>, 1> odd{};

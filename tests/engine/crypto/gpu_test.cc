@@ -14,7 +14,10 @@ class GpuCrypto : public testing::Test {
   void SetUp() override {
     int count = 0;
     if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
-      RXHASH_SKIP_WITHOUT_GPU(cudaGetErrorString(error));
+      const bool absent = error == cudaErrorNoDevice || error == cudaErrorInsufficientDriver;
+      const absl::Status status(absent ? absl::StatusCode::kNotFound : absl::StatusCode::kInternal,
+                                cudaGetErrorString(error));
+      RXHASH_SKIP_WITHOUT_GPU(status);
     }
   }
 };

@@ -6,13 +6,14 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "absl/strings/match.h"
 #include "engine/cuda/backend.h"
 
-// Ends a test that has found no GPU: with a skip, or with a failure if one is required.
-#define RXHASH_SKIP_WITHOUT_GPU(cause)                                         \
-  do {                                                                         \
-    if (::rxhash::test::GpuIsRequired()) FAIL() << "needs a GPU: " << (cause); \
-    GTEST_SKIP() << (cause);                                                   \
+// Ends a test that could not open a GPU. That is a skip only if there is none to open, and none is required.
+#define RXHASH_SKIP_WITHOUT_GPU(status)                                             \
+  do {                                                                              \
+    if (!::rxhash::test::MayLackGpu(status)) FAIL() << "needs a GPU: " << (status); \
+    GTEST_SKIP() << (status).message();                                             \
   } while (false)
 
 namespace rxhash::test {
@@ -37,9 +38,11 @@ inline std::string_view Variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
-inline bool GpuIsRequired() {
-  const std::string_view value = Variable("RXHASH_TEST_REQUIRE_GPU");
-  return (!value.empty() && value != "0") || !Variable("RXHASH_TEST_GPU_AS").empty();
+// Whether `status` says that the machine has no GPU or driver, or the build no CUDA, and no variable requires a GPU.
+inline bool MayLackGpu(const absl::Status& status) {
+  const std::string_view required = Variable("RXHASH_TEST_REQUIRE_GPU");
+  if ((!required.empty() && required != "0") || !Variable("RXHASH_TEST_GPU_AS").empty()) return false;
+  return absl::IsNotFound(status) || absl::StartsWith(status.message(), "this build has no CUDA");
 }
 
 // The card to play, or null.
