@@ -179,7 +179,7 @@ std::optional<Gap> GapAt(ByteSpan cubin, size_t offset, uint32_t program) {
 
 }  // namespace
 
-bool CanAssembleFor(int architecture) { return architecture >= 75 && architecture <= 90; }
+bool CanAssembleFor(int architecture) { return std::ranges::count(kAssemblerArchitectures, architecture) != 0; }
 
 absl::StatusOr<std::vector<MachineInstruction>> Assemble(const randomx::SuperscalarProgram& program, const Gap& gap) {
   return Assembler(gap).Run(program);

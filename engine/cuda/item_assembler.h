@@ -12,7 +12,9 @@
 
 namespace rxhash::cuda {
 
-// Whether ptxas is known to encode and time these instructions for the architecture as they are here.
+// The architectures for which a test shows that ptxas encodes these instructions alike, and waits no longer between
+// them.
+inline constexpr std::array kAssemblerArchitectures = {75, 80, 86, 89, 90};
 bool CanAssembleFor(int architecture);
 
 // Where a program goes in the blank kernel, and the numbers of the 32-bit registers that it may use.
