@@ -2,12 +2,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/cuda/cluster.h"
-#include "engine/cuda/vm_check.h"
+#include "engine/cuda/self_test.h"
 
 namespace rxhash::cuda {
 namespace {
 
-constexpr size_t kMemoryOrderHashes = 2048;
+constexpr size_t kSelfTestHashes = 2048;
 constexpr size_t kDriverHostBytes = size_t{256} << 20;  // Half of it once keys are compiled.
 
 // Measured on an H100. The second two are for one segment on one multiprocessor.
@@ -92,7 +92,7 @@ class CudaBackend final : public GpuBackend {
     Device& device = cluster_->device(index_);
     auto worker = GpuWorker::Open(device, device.plan.scratchpad_count, totals_);
     if (!worker.ok()) return worker.status();
-    RXHASH_GPU_TRY(CheckMemoryOrder(**worker, std::min(device.plan.scratchpad_count, kMemoryOrderHashes)));
+    RXHASH_GPU_TRY(TestVm(**worker, std::min(device.plan.scratchpad_count, kSelfTestHashes)));
     return *std::move(worker);
   }
 

@@ -48,7 +48,7 @@ __device__ Words Permute(Words v) {
 
 // A thread reads back only the words that it wrote itself, or that an earlier launch wrote.
 __global__ void __launch_bounds__(32) FillCaches(const __grid_constant__ CacheStep step) {
-  const crypto::Argon2Shape shape{step.lanes, static_cast<uint32_t>(randomx::kCacheBlockCount) / step.lanes};
+  const crypto::Argon2Shape shape = step.shape;
   const uint32_t lane = blockIdx.y;
   Argon2Block* const memory = step.caches[blockIdx.x];
   Argon2Block* const own = memory + lane * shape.lane_size;
@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(32) FillCaches(const __grid_constant__ CacheSt
 }  // namespace
 
 KernelCall FillCachesKernel(const CacheStep& step) {
-  return {FillCaches, dim3(step.cache_count, step.lanes), 32, 0, step};
+  return {FillCaches, dim3(step.cache_count, step.shape.lanes), 32, 0, step};
 }
 
 // A multiprocessor keeps its division of shared memory while a block runs there, so this asks for the VM's.

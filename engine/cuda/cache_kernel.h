@@ -12,7 +12,7 @@ inline constexpr size_t kMostCachesAtOnce = 64;
 struct CacheStep {
   std::array<crypto::Argon2Block*, kMostCachesAtOnce> caches;  // In device memory.
   uint32_t cache_count;
-  uint32_t lanes;
+  crypto::Argon2Shape shape;
   uint32_t pass;
   uint32_t first_column, end_column;
 };

@@ -100,7 +100,7 @@ class DeviceWarp {
 
 #if __CUDA_ARCH__ >= 800
   // PTX does not promise that this copy reads its source before a later store overwrites it. The hardware sends both
-  // down one queue, and CheckMemoryOrder confirms that on each card before it serves.
+  // down one queue, and TestVm confirms that on each card before it serves.
   //
   // Ordinary loads cannot replace it: the compiler gives those of all steps one scoreboard, so each step would wait for
   // the newest. Copying 16 bytes past the first-level cache is worth 5%, but larger slots would cost a warp. Eviction

@@ -8,9 +8,22 @@ namespace {
 // About 15 ms on an H100. Loading a key's code waits for the launches that are queued, so they are short.
 constexpr uint32_t kColumnsPerLaunch = 16384;
 
-// Keeps one launch queued behind the running one. May return while they run.
-absl::Status FillCaches(CacheStep step, uint32_t passes, const Stream& stream, const BuildControl& control) {
-  const crypto::Argon2Shape shape{step.lanes, static_cast<uint32_t>(randomx::kCacheBlockCount) / step.lanes};
+}  // namespace
+
+// Keeps one launch queued behind the running one.
+absl::Status RunArgon2d(std::span<const crypto::Argon2Params> params, std::span<crypto::Argon2Block* const> memories,
+                        uint32_t block_count, const Stream& stream, const BuildControl& control) {
+  if (params.empty()) return absl::OkStatus();
+  const uint32_t passes = params[0].passes;
+  const crypto::Argon2Shape shape{params[0].lanes, block_count / params[0].lanes};
+  CacheStep step{.cache_count = static_cast<uint32_t>(params.size()), .shape = shape};
+  for (size_t i = 0; i < params.size(); ++i) {
+    step.caches.at(i) = memories[i];
+    for (uint32_t lane = 0; lane < shape.lanes; ++lane) {
+      const auto first = crypto::FirstArgon2Blocks(params[i], block_count, lane);
+      RXHASH_GPU_TRY(Copy(memories[i] + size_t{shape.lane_size} * lane, first.data(), first.size(), stream));
+    }
+  }
   Event earlier_launches;
   for (step.pass = 0; step.pass < passes; ++step.pass) {
     for (step.first_column = step.pass == 0 ? 2 : 0; step.first_column < shape.lane_size;) {
@@ -25,8 +38,6 @@ absl::Status FillCaches(CacheStep step, uint32_t passes, const Stream& stream, c
   }
   return absl::OkStatus();
 }
-
-}  // namespace
 
 absl::Status Report(const BuildControl& control, double fraction) {
   if (control.on_progress) control.on_progress(fraction);
@@ -70,22 +81,18 @@ absl::StatusOr<std::vector<std::shared_ptr<const GpuCache>>> GpuCache::Build(Dev
   std::vector<std::shared_ptr<const GpuCache>> caches;
   std::vector<std::shared_ptr<ItemKernel>> kernels;
   RXHASH_GPU_TRY(RunAndWait(device.gpu, [&](const Stream& stream) {
-    CacheStep step{.lanes = params.argon_lanes};
+    std::vector<crypto::Argon2Params> argon2;
+    std::vector<crypto::Argon2Block*> memories;
     for (const ByteSpan key : keys) {
       auto cache = std::make_shared<GpuCache>();
       caches.push_back(cache);
       RXHASH_GPU_TRY(
           cache->Allocate(device, randomx::GenerateSuperscalarPrograms(key, params.superscalar_latency), stream));
       kernels.push_back(cache->kernel_);
-      auto* const blocks = reinterpret_cast<crypto::Argon2Block*>(cache->lines_.get());
-      step.caches.at(step.cache_count++) = blocks;
-      for (uint32_t lane = 0; lane < step.lanes; ++lane) {
-        const auto first = crypto::FirstArgon2Blocks(Argon2ParamsFor(params, key), randomx::kCacheBlockCount, lane);
-        RXHASH_GPU_TRY(
-            Copy(blocks + randomx::kCacheBlockCount / step.lanes * lane, first.data(), first.size(), stream));
-      }
+      argon2.push_back(Argon2ParamsFor(params, key));
+      memories.push_back(reinterpret_cast<crypto::Argon2Block*>(cache->lines_.get()));
     }
-    return keys.empty() ? absl::OkStatus() : FillCaches(step, params.argon_passes, stream, control);
+    return RunArgon2d(argon2, memories, randomx::kCacheBlockCount, stream, control);
   }));
   device.item_compiler.Request(kernels);
   return caches;

@@ -39,6 +39,11 @@ class GpuCache {
   std::shared_ptr<ItemKernel> kernel_;
 };
 
+// Fills each of `memories` with Argon2d of its `params`, which all have the same passes and lanes. May return while the
+// last launches run.
+absl::Status RunArgon2d(std::span<const crypto::Argon2Params> params, std::span<crypto::Argon2Block* const> memories,
+                        uint32_t block_count, const Stream& stream, const BuildControl& control);
+
 // Tells `control` of the progress, and fails with Cancelled if it asks to stop.
 absl::Status Report(const BuildControl& control, double fraction);
 

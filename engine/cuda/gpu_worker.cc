@@ -5,6 +5,20 @@
 
 namespace rxhash::cuda {
 
+namespace {
+
+randomx::Item TestItemAt(uint32_t place) {
+  randomx::Item item;
+  for (size_t i = 0; i < item.size(); ++i) item[i] = (place * item.size() + i) * randomx::kItemMultiplier;
+  return item;
+}
+
+}  // namespace
+
+randomx::Item TestItem(uint32_t index) {
+  return TestItemAt(index % vm::kSegmentItemCount + index / vm::kSegmentItemCount);
+}
+
 absl::StatusOr<std::unique_ptr<GpuWorker>> GpuWorker::Open(Device& device, size_t capacity, StageTotals& totals) {
   std::unique_ptr<GpuWorker> worker(new GpuWorker(device, totals));
   RXHASH_GPU_TRY(worker->timeline_.Open(device.gpu));
@@ -101,20 +115,26 @@ absl::Status GpuWorker::RunPart(const Batch& batch, std::span<const uint32_t> me
 }
 
 absl::Status GpuWorker::RunPrograms(const randomx::VmParams& params, std::span<const randomx::ProgramBytes> programs,
-                                    bool prefer_on_chip, std::span<WorkResult> results) {
-  DeviceBuffer<randomx::Item> zeros;
+                                    Seating seating, std::span<WorkResult> results) {
+  std::vector<randomx::Item> items(vm::kSegmentItemCount + vm::kSegmentCount);
+  for (uint32_t i = 0; i < items.size(); ++i) items[i] = TestItemAt(i);
+  DeviceBuffer<randomx::Item> dataset;
   DeviceBuffer<vm::SegmentTable> segments;
-  RXHASH_GPU_TRY(zeros.Allocate(device_.gpu, vm::kSegmentItemCount));
+  RXHASH_GPU_TRY(dataset.Allocate(device_.gpu, items.size()));
   RXHASH_GPU_TRY(segments.Allocate(device_.gpu, 1));
-  RXHASH_GPU_TRY(SetBytes(zeros.data(), 0, kSegmentSize, timeline_.stream()));
+  RXHASH_GPU_TRY(Copy(dataset.data(), items.data(), items.size(), timeline_.stream()));
   vm::SegmentTable table;
-  table.fill(zeros.data());
+  for (uint32_t i = 0; i < table.size(); ++i) table[i] = dataset.data() + i;
   const std::vector<Task> tasks(programs.size(), {.segments = segments.data()});
   RXHASH_GPU_TRY(Copy(segments.data(), &table, 1, timeline_.stream()));
   RXHASH_GPU_TRY(Copy(tasks_.data(), tasks.data(), tasks.size(), timeline_.stream()));
   Job job = MakeJob(params, programs.size());
-  job.on_chip = prefer_on_chip;
-  RXHASH_GPU_TRY(Hash(job, FullShape(device_.card, device_.tuning, params), {}, {}, programs));
+  job.on_chip = seating == Seating::kOnChip;
+  ExecuteShape shape = FullShape(device_.card, device_.tuning, params);
+  if (seating == Seating::kCrowded) {
+    shape.block_count = std::clamp(shape.GroupCount(job.count) / (2 * shape.warp_count), 1U, shape.block_count);
+  }
+  RXHASH_GPU_TRY(Hash(job, shape, {}, {}, programs));
   std::ranges::copy(host_results_, results.begin());
   return absl::OkStatus();
 }

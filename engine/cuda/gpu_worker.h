@@ -7,6 +7,9 @@
 
 namespace rxhash::cuda {
 
+// An item of a made-up dataset, whose segments differ although they share their memory: each starts one item later.
+randomx::Item TestItem(uint32_t index);
+
 class GpuWorker final : public Worker {
  public:
   // Device memory for each hash in flight. An input of more than kUsualInputSize bytes takes the room of several.
@@ -21,10 +24,14 @@ class GpuWorker final : public Worker {
 
   absl::Status Run(const Batch& batch, std::span<WorkResult> results) override;
 
-  // For checks of the VM: gives hash i the empty input, a dataset of zeros, and programs[i] in place of the ones that
-  // it would generate. There may be no more programs than scratchpads.
+  // How RunPrograms launches the VM: over the whole GPU, on so few multiprocessors that the warps are full and the
+  // hashes take turns in them, or on chip if the hashes fit there.
+  enum class Seating { kSpreadOut, kCrowded, kOnChip };
+
+  // For tests of the VM: gives hash i the empty input, a dataset of TestItem's, and programs[i] in place of the ones
+  // that it would generate. There may be no more programs than scratchpads.
   absl::Status RunPrograms(const randomx::VmParams& params, std::span<const randomx::ProgramBytes> programs,
-                           bool prefer_on_chip, std::span<WorkResult> results);
+                           Seating seating, std::span<WorkResult> results);
 
  private:
   GpuWorker(Device& device, StageTotals& totals) : device_(device), timeline_(totals) {}

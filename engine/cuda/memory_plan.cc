@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/cuda/ceil_div.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cuda {
 namespace {
@@ -32,17 +33,24 @@ Split ToSplit(const Placement& placement, uint32_t gpu_count) {
   return split;
 }
 
+void FallShort(MemoryPlan& plan, const std::string& shortfall) {
+  absl::StrAppend(&plan.reason, "; ", shortfall);
+  plan.shortfalls.push_back(shortfall);
+}
+
 class Planner {
  public:
   Planner(const PlanInput& input, const Options& options) : input_(input), options_(options) {}
 
   absl::StatusOr<MemoryPlan> Plan() const {
     if (options_.light_only) return Fit(std::nullopt, "only light mode was asked for");
-    if (!options_.placement) return Choose("");
+    if (!options_.placement) return Choose();
     const Placement& placement = *options_.placement;
     if ((placement.partitioned || placement.peer != 0) && input_.link == Link::kNone) {
-      return Choose(absl::StrCat("; ", ToString(placement), " was asked for, but ",
-                                 input_.gpu_count == 1 ? "there is only one GPU" : "the GPUs have no peer access"));
+      RXHASH_ASSIGN_OR_RETURN(MemoryPlan plan, Choose());
+      FallShort(plan, absl::StrCat(ToString(placement), " was asked for, but ",
+                                   input_.gpu_count == 1 ? "there is only one GPU" : "the GPUs have no peer access"));
+      return plan;
     }
     return Fit(ToSplit(placement, input_.gpu_count), absl::StrCat(ToString(placement), ": as asked"));
   }
@@ -77,15 +85,15 @@ class Planner {
 
   // A partly computed dataset is as slow as light mode. A quarter on the host gains 8% at best, for pinned memory and a
   // slower build. So neither is chosen unasked.
-  absl::StatusOr<MemoryPlan> Choose(const std::string& remark) const {
+  absl::StatusOr<MemoryPlan> Choose() const {
     const Split whole = ToSplit({}, 1);
     const Split partitioned = ToSplit({.local = 0, .partitioned = true}, input_.gpu_count);
     if (input_.link == Link::kFast && Speed(partitioned) > std::max(Speed(whole), Speed(kLight))) {
       return Fit(partitioned, "partitioned: the GPUs' links are fast, and it leaves room for more scratchpads");
     }
-    if (Speed(whole) > Speed(kLight)) return Fit(whole, absl::StrCat("local=100: the dataset fits", remark));
+    if (Speed(whole) > Speed(kLight)) return Fit(whole, "local=100: the dataset fits");
     return Fit(std::nullopt, absl::StrCat("a dataset would leave too few scratchpads in ",
-                                          Mebibytes(input_.budget_bytes), ", so light mode is faster", remark));
+                                          Mebibytes(input_.budget_bytes), ", so light mode is faster"));
   }
 
   // The keys of the largest batch of history that fits the budget, up to a batch of `full` hashes.
@@ -118,8 +126,9 @@ class Planner {
           "a GPU memory budget of ", Mebibytes(input_.budget_bytes), " has room for ", Room(DeviceBytes(split)),
           " scratchpads beside a key of ", Mebibytes(DeviceBytes(split)), ", but needs ", std::max<size_t>(count, 1)));
     }
-    if (count < options_.scratchpad_count) absl::StrAppend(&reason, "; only ", count, " scratchpads fit");
-    return MemoryPlan{fast, std::move(reason), count, input_.budget_bytes - count * input_.bytes_per_hash};
+    MemoryPlan plan{fast, std::move(reason), count, input_.budget_bytes - count * input_.bytes_per_hash};
+    if (count < options_.scratchpad_count) FallShort(plan, absl::StrCat("only ", count, " scratchpads fit"));
+    return plan;
   }
 
   const PlanInput& input_;

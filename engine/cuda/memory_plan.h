@@ -37,6 +37,7 @@ struct MemoryPlan {
   std::string reason;         // The placement and why, or why there is none.
   size_t scratchpad_count = 0;
   size_t key_bytes = 0;
+  std::vector<std::string> shortfalls;  // Where it gives less than the options ask.
 
   bool shares_datasets() const { return fast && fast->shared(); }
 };

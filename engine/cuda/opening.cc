@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/cuda/cache_kernel.h"
-#include "engine/cuda/gpu_worker.h"
+#include "engine/cuda/self_test.h"
 
 namespace rxhash::cuda {
 namespace {
@@ -68,6 +68,7 @@ class Attempt {
       link_ = Link::kPcie;
       RXHASH_GPU_TRY(ForEach(&Attempt::Plan));
     }
+    RXHASH_GPU_TRY(ForEach(&Attempt::Test));
     RXHASH_GPU_TRY(ForEach(&Attempt::OpenMemory));
     return ForEach(&Attempt::OpenAssembler);
   }
@@ -119,7 +120,10 @@ class Attempt {
     return absl::OkStatus();
   }
 
+  absl::Status Test(Device& device) { return TestKeyKernels(device); }
+
   absl::Status OpenMemory(Device& device) {
+    device.limits.insert(device.limits.end(), device.plan.shortfalls.begin(), device.plan.shortfalls.end());
     std::vector<Gpu> readers = device.plan.shares_datasets() ? gpus_ : std::vector<Gpu>();
     std::erase(readers, device.gpu);
     RXHASH_GPU_TRY(device.key_memory.Open(device.gpu, device.plan.key_bytes, readers, options_.use_memory_pool));

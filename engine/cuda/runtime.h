@@ -12,7 +12,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
+#include "engine/system/status.h"
 
 // Makes a CUDA call on a Gpu. If it fails, returns from the enclosing function with a status that names the call.
 #define RXHASH_CUDA_ON(gpu, call)   \

@@ -171,6 +171,18 @@ TEST_F(Cards, ThatCannotBeUsedAreSkippedByName) {
   Exercise(*devices.backends[2]);
 }
 
+TEST_F(Cards, ThatFailTheStartUpTestGetNoWork) {
+  const Machine machine({H100(), H100(), H100()});
+  machine.faults(0).argon2_is_wrong = machine.faults(1).interpreter_is_wrong = true;
+  machine.faults(2).v2_is_wrong_on_chip = true;
+  const Gpus gpus = Open().value();
+  EXPECT_THAT(Log(), ElementsAre(AllOf(StartsWith("GPU skipped: gpu0"), HasSubstr("computed Argon2d wrong")),
+                                 AllOf(StartsWith("GPU skipped: gpu1"), HasSubstr("computed dataset items wrong"))));
+  ASSERT_EQ(gpus.size(), 1);
+  EXPECT_EQ(gpus[0]->NewWorker().status(),
+            absl::DataLossError("it ran 8 of 8 rx/2 programs wrong in the start-up test"));
+}
+
 TEST_F(Cards, ThatWereNamedAreAllNeeded) {
   const Machine machine({H100(), Gtx1080()});
   EXPECT_THAT(TextOf(Open({.gpus = {0, 1}}).status()), StartsWith("CUDA device 1 (GeForce GTX 1080"));
@@ -304,6 +316,8 @@ TEST_F(Partitions, NeedPeerAccess) {
   const Gpus gpus = Open(Placed("partitioned")).value();
   EXPECT_FALSE(gpus[0]->info().shares_datasets);
   EXPECT_THAT(gpus[0]->info().fast.placement, HasSubstr("no peer access"));
+  const auto limited = AllOf(StartsWith("GPU limited"), HasSubstr("partitioned was asked for, but"));
+  EXPECT_THAT(Log(), ElementsAre(limited, limited));
   Exercise(*gpus[1]);
 }
 

@@ -6,10 +6,9 @@
 #include <thread>
 
 #include "engine/cpu/backend.h"
-#include "engine/cuda/cache_kernel.h"
 #include "engine/cuda/cluster.h"
 #include "engine/cuda/driver.h"
-#include "engine/cuda/vm_check.h"
+#include "engine/cuda/self_test.h"
 #include "engine/randomx/interpreter.h"
 #include "tests/engine/cuda/card.h"
 #include "tests/support/programs.h"
@@ -131,7 +130,8 @@ TEST_F(GpuTest, RunsCraftedAndRandomProgramsAsTheInterpreterDoes) {
       std::vector<WorkResult> results(programs.size());
       for (size_t i = 0; i < programs.size(); i += batch) {
         const size_t count = std::min(batch, programs.size() - i);
-        ASSERT_EQ(worker->RunPrograms(params, {&programs[i], count}, true, {&results[i], count}), absl::OkStatus());
+        ASSERT_EQ(worker->RunPrograms(params, {&programs[i], count}, GpuWorker::Seating::kOnChip, {&results[i], count}),
+                  absl::OkStatus());
       }
       for (size_t i = 0; i < programs.size(); ++i) {
         EXPECT_EQ(results[i].hash, expected[i]) << name << " " << named[i].name << " in a batch of " << batch;
@@ -144,7 +144,7 @@ TEST_F(GpuTest, KeepsMemoryInOrderWithTheWholeCardColliding) {
   const auto cluster = OpenCluster({});
   StageTotals totals;
   const size_t count = cluster->device(0).plan.scratchpad_count;
-  EXPECT_EQ(CheckMemoryOrder(*GpuWorker::Open(cluster->device(0), count, totals).value(), count), absl::OkStatus());
+  EXPECT_EQ(TestVm(*GpuWorker::Open(cluster->device(0), count, totals).value(), count), absl::OkStatus());
 }
 
 TEST_F(GpuTest, HashesBatchesOfAnySize) {
@@ -333,7 +333,7 @@ TEST_F(GpuTest, BuildsSeveralDatasetsAtOnce) {
   }
 }
 
-// Short enough for compute-sanitizer's racecheck. Opening the card runs the kernels that compute items.
+// Short enough for compute-sanitizer's racecheck. Opening the card runs Argon2d and the kernels that compute items.
 TEST_F(GpuTest, RunsEveryKernelBriefly) {
   const auto cluster = OpenCluster({.scratchpad_count = 16});
   Device& device = cluster->device(0);
@@ -350,24 +350,8 @@ TEST_F(GpuTest, RunsEveryKernelBriefly) {
     ExpectRight(HashAll(*worker, algorithm, {key.get()}, 16), algorithm, {"a"});
     const std::array programs = {test::RandomProgram(1).bytes};
     std::array<WorkResult, 1> on_chip;
-    ASSERT_EQ(worker->RunPrograms(params, programs, true, on_chip), absl::OkStatus());
+    ASSERT_EQ(worker->RunPrograms(params, programs, GpuWorker::Seating::kOnChip, on_chip), absl::OkStatus());
     EXPECT_EQ(on_chip[0].hash, ExpectedProgramHash(params, programs[0]));
-  }
-
-  constexpr uint32_t kBlockCount = 64;
-  const crypto::Argon2Params argon2 = Argon2ParamsFor(Rx("rx/0").cache, AsBytes("a"));
-  PinnedBuffer<crypto::Argon2Block> blocks;
-  ASSERT_EQ(blocks.Allocate(device.gpu, kBlockCount), absl::OkStatus());
-  std::ranges::copy(FirstArgon2Blocks(argon2, randomx::kCacheBlockCount, 0), blocks.data());
-  const CacheStep step{{blocks.data()}, 1, argon2.lanes, 0, 2, kBlockCount};
-  ASSERT_EQ(RunAndWait(device.gpu, [&](const Stream& stream) { return FillCachesKernel(step).Launch(stream); }),
-            absl::OkStatus());
-  const crypto::Argon2Segment segment({argon2.lanes, randomx::kCacheBlockCount}, 0, 0, 0);
-  for (uint32_t i = 2; i < kBlockCount; ++i) {
-    const crypto::Argon2Block& previous = blocks.data()[i - 1];
-    crypto::Argon2Block expected{};
-    PortableArgon2Compress(previous, blocks.data()[segment.Reference(i, previous.words[0])], expected, false);
-    ASSERT_EQ(blocks.data()[i].words, expected.words) << i;
   }
 }
 

@@ -82,6 +82,7 @@ TEST(MemoryPlan, LowersAPoolThatJustMissesAndKeepsItsDataset) {
   const MemoryPlan plan = PlanMemory(Hopper(8), {.scratchpad_count = room + room / 25}).value();
   EXPECT_EQ(plan.fast, whole);
   EXPECT_EQ(plan.scratchpad_count, room);
+  EXPECT_THAT(plan.shortfalls, testing::ElementsAre(HasSubstr("scratchpads fit")));
 }
 
 TEST(MemoryPlan, PartitionsUnaskedOnlyOverFastLinksAndWhenMemoryIsShort) {

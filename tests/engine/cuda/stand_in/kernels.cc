@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "engine/cuda/cache_kernel.h"
-#include "engine/cuda/vm_check.h"
+#include "engine/cuda/self_test.h"
 #include "tests/engine/cuda/stand_in/state.h"
 
 namespace rxhash::stand_in {
@@ -26,11 +26,16 @@ struct Gathering {
   const cuda::vm::SegmentTable* segments;
 };
 
-// With a cache of zeros, mixing in a line changes nothing.
-Item ItemOf(const std::vector<cuda::ItemInstruction>& code, uint32_t index, bool wrong) {
+// A null `cache` is one of zeros.
+Item ItemOf(const std::vector<cuda::ItemInstruction>& code, uint32_t index, bool wrong, const Item* cache = nullptr) {
   Item registers = randomx::ItemSeedMasks();
   for (uint64_t& r : registers) r ^= (uint64_t{index} + 1) * randomx::kItemMultiplier;
+  uint64_t line = index;
   for (const auto& [selector, source, operand] : code) {
+    if (selector == cuda::kNextLine) line = registers[source];
+    if (selector == cuda::kMixLine && cache != nullptr) {
+      std::ranges::transform(registers, cache[line % randomx::kCacheItemCount], registers.begin(), std::bit_xor{});
+    }
     if (selector >= cuda::kMixLine) continue;
     uint64_t& target = registers[selector % 8];
     target =
@@ -51,11 +56,11 @@ class Execution {
       Compute(LoadBytes<ItemRun>(argument), false);
     } else if (name == "InterpretItems") {
       const auto* runs = LoadBytes<Interpreting>(argument).runs;
-      for (uint32_t i = 0; i < launch.blocks.y && Touch(runs); ++i) Compute(runs[i], false);
+      for (uint32_t i = 0; i < launch.blocks.y && Touch(runs); ++i) Compute(runs[i], faults_.interpreter_is_wrong);
     } else if (name == "GatherItems") {
       Gather(LoadBytes<Gathering>(argument));
     } else if (name == "FillCaches") {
-      Touch(LoadBytes<cuda::CacheStep>(argument).caches[0]);
+      FillCaches(LoadBytes<cuda::CacheStep>(argument));
     } else {
       const auto job = LoadBytes<cuda::Job>(argument);
       if (Touch(job.tasks) && Touch(job.scratchpads) && Touch(job.results) && name == "Finish") Finish(job);
@@ -93,10 +98,29 @@ class Execution {
     if (run.count > kMostWrittenItems) {
       TheState().Holding(run.items)->items[run.items] = {code, run.first, run.count, wrong || faults_.spoils_datasets};
     } else if (run.indices == nullptr) {
-      run.items[0] = ItemOf(*code, run.first, wrong);
+      for (uint32_t i = 0; i < (run.count == cuda::kTrialItemCount ? 1 : run.count); ++i) {
+        run.items[i] = ItemOf(*code, run.first + i, wrong, run.cache);
+      }
     } else {
       for (uint32_t i = 0; i < run.count; ++i) {
         if (run.indices[i] != kNoItem) run.items[i] = ItemOf(*code, run.indices[i], wrong);
+      }
+    }
+  }
+
+  // A whole cache stays zeros.
+  void FillCaches(const cuda::CacheStep& step) {
+    const crypto::Argon2Shape shape = step.shape;
+    for (crypto::Argon2Block* memory : std::span(step.caches).first(step.cache_count)) {
+      if (!Touch(memory) || shape.lanes * shape.lane_size == randomx::kCacheBlockCount) return;
+      for (uint32_t lane = 0; lane < shape.lanes; ++lane) {
+        const crypto::Argon2Segment segment(shape, step.pass, step.first_column / shape.segment_size(), lane);
+        crypto::Argon2Block* const own = memory + size_t{lane} * shape.lane_size;
+        for (uint32_t column = step.first_column; column < step.end_column; ++column) {
+          const crypto::Argon2Block& previous = own[(column + shape.lane_size - 1) % shape.lane_size];
+          PortableArgon2Compress(previous, memory[segment.Reference(column, previous.words[0])], own[column],
+                                 step.pass != 0 && !faults_.argon2_is_wrong);
+        }
       }
     }
   }
@@ -143,11 +167,13 @@ class Execution {
     for (uint32_t i = 0; i < job.count && Touch(job.tasks[i].segments); ++i) {
       const cuda::Task& task = job.tasks[i];
       Hash256& hash = job.results[i].hash;
-      if (task.input == nullptr) {  // The check of memory order.
+      if (task.input == nullptr) {  // The start-up test of the VM.
         const randomx::ProgramBytes& program = job.workspaces[i].program;
-        const auto [known, is_new] = program_hashes.try_emplace(std::string(AsText(BytesOf(program))));
+        const auto [known, is_new] =
+            program_hashes.try_emplace(std::string(AsText(BytesOf(program))) + (job.params.v2 ? "2" : "1"));
         if (is_new) known->second = cuda::ExpectedProgramHash(job.params, program);
         hash = known->second;
+        hash[0] ^= job.params.v2 && job.on_chip && faults_.v2_is_wrong_on_chip ? 1 : 0;
       } else if (Touch(task.input)) {
         hash = test::FakeHash(randomx::Algorithms().front(), {}, {task.input, task.input_size});
         hash[0] ^= HasRightItems(*task.segments) ? 0 : 1;

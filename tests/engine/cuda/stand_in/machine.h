@@ -48,6 +48,9 @@ struct CardFaults {
   std::atomic<bool> has_bad_cells = false;       // One item in 64 of its datasets is wrong, whoever reads it.
   std::atomic<bool> stays_broken = false;        // A new context is no cure.
   std::atomic<bool> misreads_peers = false;
+  std::atomic<bool> argon2_is_wrong = false;
+  std::atomic<bool> interpreter_is_wrong = false;  // The one of SuperscalarHash that serves light mode.
+  std::atomic<bool> v2_is_wrong_on_chip = false;
   test::Gate launches;
 };
 
