@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "engine/crypto/parts.h"
+#include "engine/system/status.h"
 
 namespace rxhash::crypto {
 namespace {
@@ -128,7 +129,7 @@ absl::Status CheckAesBuffers(ByteSpan in, ByteSpan out) {
 }
 
 absl::Status AesTransform(const AesSchedule& schedule, ByteSpan in, std::span<uint8_t> out, const AesOptions& options) {
-  if (absl::Status status = CheckAesBuffers(in, out); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(CheckAesBuffers(in, out));
   const bool aes_ni = !options.portable && HasAesNi();
   const BlockLoop loop = ChooseLoop(schedule.direction == AesDirection::kDecrypt, aes_ni);
 

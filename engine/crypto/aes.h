@@ -1,4 +1,4 @@
-// The AES block cipher of FIPS 197, for host and device. It is a raw block transform with no mode of operation, and
+// The AES block cipher of FIPS 197, for the CPU and a GPU. It is a raw block transform with no mode of operation, and
 // its table form is not constant-time: do not protect secrets with it.
 #pragma once
 

@@ -1,4 +1,4 @@
-// One AES round by table look-up, for host and device. Not constant-time.
+// One AES round by table look-up, for the CPU and a GPU. Not constant-time.
 #pragma once
 
 #include "engine/crypto/bytes.h"

@@ -1,4 +1,4 @@
-// Unkeyed Blake2b (RFC 7693), for host, device and compile time.
+// Unkeyed Blake2b (RFC 7693), for the CPU, a GPU and compile time.
 #pragma once
 
 #include "engine/crypto/bytes.h"

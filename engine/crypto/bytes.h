@@ -1,4 +1,4 @@
-// Byte strings and words, for code that runs on both the host and a GPU.
+// Byte strings and words, for code that runs on both the CPU and a GPU.
 #pragma once
 
 #include <array>

@@ -23,8 +23,8 @@ class AesDevice {
   virtual absl::StatusOr<std::shared_ptr<uint8_t[]>> AllocateHost(size_t size) = 0;
 };
 
-// A device with memory of its own takes the host's data in chunks of this size. It has so many chunks under way, so
-// that an upload, a kernel and a download overlap.
+// A device with memory of its own takes data from host memory in chunks of this size. It has so many chunks under way,
+// so that an upload, a kernel and a download overlap.
 inline constexpr size_t kDeviceChunkBytes = 4 << 20;
 inline constexpr size_t kDeviceChunkCount = 3;
 

@@ -1,4 +1,4 @@
-// Unsigned integers of a fixed number of 64-bit words, for host and device. Nothing here allocates, fails or runs in
+// Unsigned integers of a fixed number of 64-bit words, for the CPU and a GPU. Nothing here allocates, fails or runs in
 // constant time.
 #pragma once
 

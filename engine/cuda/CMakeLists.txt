@@ -1,15 +1,19 @@
 # What needs no toolkit is always built, so that every machine tests it.
-set(sources item_assembler.cc item_code.cc memory_plan.cc option_text.cc sass_writer.cc tuning.cc)
+set(sources option_text.cc devices/memory_plan.cc devices/tuning.cc hash/launch_shape.cc
+            items/item_assembler.cc items/item_code.cc items/sass_writer.cc)
 set(libraries rxhash_randomx)
 
 if(RXHASH_HAS_CUDA)
   rxhash_library(rxhash_cuda_runtime SOURCES runtime.cc
                  LIBRARIES CUDA::cudart_static absl::status absl::statusor absl::strings)
-  list(APPEND sources backend.cc cards.cc cluster.cc dataset.cc driver.cc gpu_cache.cc gpu_worker.cc item_compiler.cc
-       key_memory.cc opening.cc program_runner.cc shared_datasets.cc timeline.cc self_test.cc
-       cache_kernel.cu execute_kernel.cu hash_kernels.cu item_kernels.cu)
+  list(APPEND sources driver.cc
+       items/item_compiler.cc items/item_kernels.cu
+       devices/discovery.cc devices/key_memory.cc
+       keys/cache_kernel.cu keys/dataset.cc keys/gpu_cache.cc keys/gpu_key.cc keys/shared_datasets.cc
+       hash/execute_kernel.cu hash/gpu_worker.cc hash/hash_kernels.cu hash/program_runner.cc hash/timeline.cc
+       cluster/cluster.cc cluster/gpu_backend.cc cluster/self_test.cc)
   list(APPEND libraries rxhash_cuda_runtime absl::str_format Threads::Threads)
-  set_source_files_properties(item_kernels.cu PROPERTIES COMPILE_OPTIONS --jump-table-density=50)
+  set_source_files_properties(items/item_kernels.cu PROPERTIES COMPILE_OPTIONS --jump-table-density=50)
 else()
   list(APPEND sources no_cuda.cc)
 endif()

@@ -1,4 +1,17 @@
-// The CUDA back end. This header needs no CUDA toolkit; a build without one reports that from OpenGpus.
+// The CUDA back end, as other folders see it. This header needs no CUDA toolkit; a build without one reports that from
+// OpenGpus.
+//
+// Every stage of a hash runs on the GPU, and so does building a key's cache and dataset. The files beside this one wrap
+// CUDA's own interface. Each folder below uses only those files and the folders above it in this list:
+//
+//   items/    SuperscalarHash, which computes dataset items, and the assembler that gives each key its own kernel
+//   vm/       the RandomX virtual machine, written so that it also runs on a simulated warp
+//   devices/  one GPU: what it is, how it is tuned, and how its memory is divided
+//   keys/     caches and datasets, on one GPU or between several
+//   hash/     the launches that hash a batch
+//   cluster/  a server's GPUs together: opening them, testing them, and serving Backend's calls
+//
+// crypto/ is no part of the back end. It has the GPU's side of rxhash/crypto.h.
 #pragma once
 
 #include <optional>
@@ -23,7 +36,7 @@ struct Placement {
 absl::StatusOr<std::optional<Placement>> ParsePlacement(std::string_view text);
 std::string ToString(const Placement& placement);
 
-// A card, by its CUDA device number or by the start of its UUID.
+// A GPU, by its CUDA device number or by the start of its UUID.
 using GpuId = std::variant<int, std::string>;
 
 // Reads a list such as "0,GPU-8f6c". "all" gives an empty one.
@@ -32,7 +45,7 @@ absl::StatusOr<std::vector<GpuId>> ParseGpus(std::string_view text);
 // Something that makes the GPUs serve less than they might.
 struct Warning {
   enum class Kind {
-    kSkipped,       // The card cannot be used, or with the device "all", none can.
+    kSkipped,       // The GPU cannot be used, or with the device "all", none can.
     kLimited,       // It lacks something, and does without.
     kKernelFailed,  // A key has no kernel of its own, so its items are interpreted.
   };
@@ -54,8 +67,8 @@ struct Options {
 
   // For tests and benchmarks.
   bool one_shape = false;                   // Runs small batches as it does large ones.
-  bool use_memory_pool = true;              // False allocates as on a card that has no pools.
-  uint32_t most_shared_bytes = UINT32_MAX;  // For a block, as on an older card.
+  bool use_memory_pool = true;              // False allocates as on a GPU that has no pools.
+  uint32_t most_shared_bytes = UINT32_MAX;  // For a block, as on an older GPU.
   double patience_seconds = 10;             // How far a GPU may lag behind the others in building a shared dataset.
 
   // Called from any thread for as long as a back end lives, but with kSkipped only during OpenGpus. May be empty.
@@ -83,9 +96,9 @@ class GpuBackend : public Backend {
 };
 
 // One back end for each logical device. They are named gpu0, gpu1, ... by their places in Options::gpus, or by their
-// CUDA device numbers if that is empty. A card cannot be used if it is too old, held by another job, or has too little
-// memory for light mode or for what the options ask. Such a card is skipped with a warning, unless it was named.
-// Fails with the cause if there is no driver, a named card cannot be used, or none can.
+// CUDA device numbers if that is empty. A GPU cannot be used if it is too old, held by another job, or has too little
+// memory for light mode or for what the options ask. Such a GPU is skipped with a warning, unless it was named.
+// Fails with the cause if there is no driver, a named GPU cannot be used, or none can.
 //
 // This, and every call of a back end or its keys and workers, may change the calling thread's current CUDA device.
 absl::StatusOr<std::vector<std::unique_ptr<GpuBackend>>> OpenGpus(const Options& options);

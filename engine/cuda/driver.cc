@@ -37,7 +37,7 @@ absl::Status DriverIsTooOld() {
 
 }  // namespace
 
-absl::StatusOr<int> CountCards() {
+absl::StatusOr<int> CountGpus() {
   int count = 0;
   const cudaError_t error = cudaGetDeviceCount(&count);
   if (error == cudaErrorInsufficientDriver) return DriverIsTooOld();
@@ -50,24 +50,24 @@ absl::StatusOr<bool> HasContext(Gpu gpu) {
   CUdevice device = 0;
   unsigned flags = 0;
   int active = 0;
-  RXHASH_GPU_TRY(RXHASH_DRIVER(cuDeviceGet, 2000, &device, gpu.ordinal()));
-  RXHASH_GPU_TRY(RXHASH_DRIVER(cuDevicePrimaryCtxGetState, 7000, device, &flags, &active));
+  RXHASH_RETURN_IF_ERROR(RXHASH_DRIVER(cuDeviceGet, 2000, &device, gpu.ordinal()));
+  RXHASH_RETURN_IF_ERROR(RXHASH_DRIVER(cuDevicePrimaryCtxGetState, 7000, device, &flags, &active));
   return active != 0;
 }
 
 absl::StatusOr<std::vector<uint8_t>> CompilePtx(Gpu gpu, std::string ptx) {
-  RXHASH_GPU_TRY(gpu.Select());
+  RXHASH_RETURN_IF_ERROR(gpu.Select());
   CUlinkState link = nullptr;
-  RXHASH_GPU_TRY(RXHASH_DRIVER(cuLinkCreate, 6050, 0U, nullptr, nullptr, &link));
+  RXHASH_RETURN_IF_ERROR(RXHASH_DRIVER(cuLinkCreate, 6050, 0U, nullptr, nullptr, &link));
   const absl::Cleanup destroy = [&] {
     RXHASH_DRIVER(cuLinkDestroy, 5050, link).IgnoreError();
     malloc_trim(0);  // Or each thread that has compiled would keep the compiler's heap.
   };
-  RXHASH_GPU_TRY(RXHASH_DRIVER(cuLinkAddData, 6050, link, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, "items", 0U,
-                               nullptr, nullptr));
+  RXHASH_RETURN_IF_ERROR(RXHASH_DRIVER(cuLinkAddData, 6050, link, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, "items",
+                                       0U, nullptr, nullptr));
   void* cubin = nullptr;
   size_t size = 0;
-  RXHASH_GPU_TRY(RXHASH_DRIVER(cuLinkComplete, 5050, link, &cubin, &size));
+  RXHASH_RETURN_IF_ERROR(RXHASH_DRIVER(cuLinkComplete, 5050, link, &cubin, &size));
   return std::vector(static_cast<const uint8_t*>(cubin), static_cast<const uint8_t*>(cubin) + size);
 }
 

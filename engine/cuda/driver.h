@@ -8,14 +8,14 @@
 
 namespace rxhash::cuda {
 
-// How many cards there are. Fails with NotFound if there is no card or no driver, and with FailedPrecondition if the
+// How many GPUs there are. Fails with NotFound if there is no GPU or no driver, and with FailedPrecondition if the
 // driver is older than the toolkit's major version or does not work.
-absl::StatusOr<int> CountCards();
+absl::StatusOr<int> CountGpus();
 
-// Whether this process has a context on the card. Makes none.
+// Whether this process has a context on the GPU. Makes none.
 absl::StatusOr<bool> HasContext(Gpu gpu);
 
-// Gives the card's machine code, as a cubin.
+// Gives the GPU's machine code, as a cubin.
 absl::StatusOr<std::vector<uint8_t>> CompilePtx(Gpu gpu, std::string ptx);
 
 }  // namespace rxhash::cuda

@@ -1,9 +1,8 @@
 // What has gone wrong with a logical GPU.
 #pragma once
 
-#include <mutex>
-
 #include "engine/cuda/backend.h"
+#include "engine/system/mutex.h"
 
 namespace rxhash::cuda {
 
@@ -19,20 +18,20 @@ class Health {
 
   // The first cause stays.
   void Fail(const absl::Status& cause) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     fault_.Update(cause);
   }
 
   absl::Status fault() const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return fault_;
   }
 
  private:
   const std::string device_;
   const std::function<void(const Warning&)> on_warning_;
-  mutable std::mutex mutex_;
-  absl::Status fault_;
+  mutable Mutex mutex_;
+  absl::Status fault_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace rxhash::cuda

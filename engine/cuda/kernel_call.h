@@ -4,10 +4,17 @@
 #include <vector>
 
 #include "engine/crypto/bytes.h"
+#include "engine/cuda/ceil_div.h"
 #include "engine/cuda/runtime.h"
-#include "engine/cuda/tuning.h"
+#include "engine/system/mutex.h"
 
 namespace rxhash::cuda {
+
+// Every launch on a GPU holds this for a moment. So a thread that keeps hold of it pauses that GPU.
+inline Mutex& LaunchMutex(Gpu gpu) {
+  static std::array<Mutex, 64> mutexes;  // Further GPUs share one, at no cost but a little waiting.
+  return mutexes[gpu.ordinal() % mutexes.size()];
+}
 
 struct KernelCall {
   const void* kernel = nullptr;
@@ -30,24 +37,21 @@ struct KernelCall {
       : KernelCall(reinterpret_cast<const void*>(function), grid, block, shared, value) {}
 
   absl::Status Launch(const Stream& stream) const {
-    const std::shared_lock open(stream.gpu().launch_gate());
-    return Enqueue(stream);
+    const MutexLock lock(LaunchMutex(stream.gpu()));
+    return Launch(stream, lock);
   }
 
-  // For the holder of a pause of the stream's card.
-  absl::Status Launch(const Stream& stream, const Pause& /*pause*/) const { return Enqueue(stream); }
+  // For a thread that has paused the stream's GPU.
+  absl::Status Launch(const Stream& stream, const MutexLock& /*pause*/) const {
+    void* arguments[] = {const_cast<uint8_t*>(argument.data())};
+    RXHASH_CUDA_ON(stream.gpu(), cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, stream.get()));
+    return absl::OkStatus();
+  }
 
   absl::Status AddTo(const Graph& graph, std::span<const cudaGraphNode_t> after, cudaGraphNode_t& node) const {
     void* arguments[] = {const_cast<uint8_t*>(argument.data())};
     const cudaKernelNodeParams params{const_cast<void*>(kernel), blocks, threads, shared_bytes, arguments, nullptr};
     RXHASH_CUDA_ON(graph.gpu(), cudaGraphAddKernelNode(&node, graph.get(), after.data(), after.size(), &params));
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status Enqueue(const Stream& stream) const {
-    void* arguments[] = {const_cast<uint8_t*>(argument.data())};
-    RXHASH_CUDA_ON(stream.gpu(), cudaLaunchKernel(kernel, blocks, threads, arguments, shared_bytes, stream.get()));
     return absl::OkStatus();
   }
 };

@@ -1,4 +1,4 @@
-// The text forms of a placement and of a list of cards.
+// The text forms of a placement and of a list of GPUs.
 
 #include <algorithm>
 

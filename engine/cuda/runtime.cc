@@ -1,7 +1,5 @@
 #include "engine/cuda/runtime.h"
 
-#include <array>
-
 #include "absl/strings/str_cat.h"
 
 namespace rxhash::cuda {
@@ -19,7 +17,7 @@ absl::Status RecordOn(Gpu gpu, Event& event, cudaStream_t stream) {
 
 absl::Status WaitOn(Gpu gpu, cudaStream_t stream) {
   Event done;
-  RXHASH_GPU_TRY(RecordOn(gpu, done, stream));
+  RXHASH_RETURN_IF_ERROR(RecordOn(gpu, done, stream));
   return Wait(done);
 }
 
@@ -35,11 +33,6 @@ absl::Status ToStatus(cudaError_t error, const char* call, const char* file, int
 absl::Status Gpu::Select() const {
   RXHASH_CUDA_TRY(cudaSetDevice(ordinal_));
   return absl::OkStatus();
-}
-
-std::shared_mutex& Gpu::launch_gate() const {
-  static std::array<std::shared_mutex, 64> gates;  // Further cards share one, at no cost but a little waiting.
-  return gates[ordinal_ % gates.size()];
 }
 
 absl::Status Create(Stream& stream, Gpu gpu, bool urgent) {
@@ -63,9 +56,9 @@ absl::Status Wait(const Stream& stream) { return WaitOn(stream.gpu(), stream.get
 
 absl::Status RunAndWait(Gpu gpu, absl::FunctionRef<absl::Status(const Stream&)> enqueue) {
   Stream stream;
-  RXHASH_GPU_TRY(Create(stream, gpu, true));
+  RXHASH_RETURN_IF_ERROR(Create(stream, gpu, true));
   absl::Status enqueued = enqueue(stream);
-  RXHASH_GPU_TRY(Wait(stream));
+  RXHASH_RETURN_IF_ERROR(Wait(stream));
   return enqueued;
 }
 

@@ -1,12 +1,10 @@
-// Owners of CUDA resources. Each is move-only and carries its card, which it selects whenever it is used or released.
+// Owners of CUDA resources. Each is move-only and carries its GPU, which it selects whenever it is used or released.
 // So no code depends on which device is current, and any thread may use any owner.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include <memory>
-#include <mutex>
-#include <shared_mutex>
 #include <span>
 #include <type_traits>
 
@@ -15,27 +13,21 @@
 #include "engine/system/status.h"
 
 // Makes a CUDA call on a Gpu. If it fails, returns from the enclosing function with a status that names the call.
-#define RXHASH_CUDA_ON(gpu, call)   \
-  do {                              \
-    RXHASH_GPU_TRY((gpu).Select()); \
-    RXHASH_CUDA_TRY(call);          \
+#define RXHASH_CUDA_ON(gpu, call)           \
+  do {                                      \
+    RXHASH_RETURN_IF_ERROR((gpu).Select()); \
+    RXHASH_CUDA_TRY(call);                  \
   } while (false)
 
-// The same for a call that concerns no card, or the caller's current one.
-#define RXHASH_CUDA_TRY(call) RXHASH_GPU_TRY(::rxhash::cuda::ToStatus((call), #call, __FILE_NAME__, __LINE__))
-
-// The same for an absl::Status.
-#define RXHASH_GPU_TRY(expression)                                                   \
-  do {                                                                               \
-    if (absl::Status try_status = (expression); !try_status.ok()) return try_status; \
-  } while (false)
+// The same for a call that concerns no GPU, or the caller's current one.
+#define RXHASH_CUDA_TRY(call) RXHASH_RETURN_IF_ERROR(::rxhash::cuda::ToStatus((call), #call, __FILE_NAME__, __LINE__))
 
 namespace rxhash::cuda {
 
 // ResourceExhausted where memory ran out, and Internal for any other error.
 absl::Status ToStatus(cudaError_t error, const char* call, const char* file, int line);
 
-// A card, by its CUDA device number.
+// A GPU, by its CUDA device number.
 class Gpu {
  public:
   explicit Gpu(int ordinal) : ordinal_(ordinal) {}
@@ -43,24 +35,12 @@ class Gpu {
 
   int ordinal() const { return ordinal_; }
 
-  // Makes it the calling thread's current device. The earlier one is never put back: for a new thread that is card 0,
-  // and selecting a card makes a context there.
+  // Makes it the calling thread's current device. The earlier one is never put back: for a new thread that is GPU 0,
+  // and selecting a GPU makes a context there.
   absl::Status Select() const;
-
-  // Each launch holds it shared.
-  std::shared_mutex& launch_gate() const;
 
  private:
   int ordinal_;
-};
-
-// Keeps a card from new launches, but for those of its holder.
-class Pause {
- public:
-  explicit Pause(Gpu gpu) : lock_(gpu.launch_gate()) {}
-
- private:
-  std::unique_lock<std::shared_mutex> lock_;
 };
 
 template <typename Handle, auto kRelease>
@@ -113,7 +93,7 @@ absl::Status Copy(T* to, const T* from, size_t count, const Stream& stream) {
 
 absl::Status SetBytes(void* memory, uint8_t value, size_t size, const Stream& stream);
 
-// Loads a kernel on a card. Otherwise its first launch would, and wait for all running kernels to do so.
+// Loads a kernel on a GPU. Otherwise its first launch would, and wait for all running kernels to do so.
 absl::Status LoadNow(Gpu gpu, const void* kernel);
 
 // For code that works on its caller's current device and streams, as engine/cuda/crypto does. The back end never does.

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "engine/system/status.h"
 
 namespace rxhash::opencl {
 namespace {
@@ -82,11 +83,10 @@ cl_int SetArguments(cl_kernel kernel, const Arguments&... arguments) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Aes>> Aes::Open(size_t index) {
-  const absl::StatusOr<cl_device_id> device = FindDevice(index);
-  if (!device.ok()) return device.status();
-  std::unique_ptr<Aes> aes(new Aes(*device));
+  RXHASH_ASSIGN_OR_RETURN(cl_device_id device, FindDevice(index));
+  std::unique_ptr<Aes> aes(new Aes(device));
   for (const auto step : {&Aes::Compile, &Aes::Allocate, &Aes::CheckAgainstCpu}) {
-    if (absl::Status status = (*aes.*step)(); !status.ok()) return status;
+    RXHASH_RETURN_IF_ERROR((*aes.*step)());
   }
   return aes;
 }
@@ -100,9 +100,9 @@ absl::Status Aes::Compile() {
   const bool has_banks = Property<cl_device_local_mem_type>(device_, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL;
   const size_t room = (Property<cl_ulong>(device_, CL_DEVICE_LOCAL_MEM_SIZE) - 1) / sizeof(crypto::AesTable);
   const size_t copies = has_banks ? std::bit_floor(std::clamp<size_t>(room, 1, kMostTableCopies)) : 1;
-  const absl::StatusOr<Program> program = Build(context(), device_, kAesSource, absl::StrCat("-DCOPIES=", copies));
-  if (!program.ok()) return program.status();
-  kernel_.reset(clCreateKernel(program->get(), "Aes", &error));
+  RXHASH_ASSIGN_OR_RETURN(const Program program,
+                          Build(context(), device_, kAesSource, absl::StrCat("-DCOPIES=", copies)));
+  kernel_.reset(clCreateKernel(program.get(), "Aes", &error));
   RXHASH_OPENCL_TRY(error, "load the kernel");
   RXHASH_OPENCL_TRY(clGetKernelWorkGroupInfo(kernel_.get(), device_, CL_KERNEL_WORK_GROUP_SIZE, sizeof group_size_,
                                              &group_size_, nullptr),
@@ -133,9 +133,8 @@ absl::Status Aes::CheckAgainstCpu() {
     const AesSchedule schedule = *crypto::ExpandAesKey(ByteSpan(in).first(32), direction);
     std::array<uint8_t, in.size()> expected{};
     std::array<uint8_t, in.size()> out{};
-    absl::Status status = crypto::AesTransform(schedule, in, expected);
-    status.Update(Transform(schedule, in, out));
-    if (!status.ok()) return status;
+    RXHASH_RETURN_IF_ERROR(crypto::AesTransform(schedule, in, expected));
+    RXHASH_RETURN_IF_ERROR(Transform(schedule, in, out));
     if (out != expected) return absl::DataLossError(absl::StrCat("OpenCL gives wrong results on ", name()));
   }
   return absl::OkStatus();
@@ -153,9 +152,8 @@ absl::Status Aes::Launch(const AesSchedule& schedule, cl_mem in, cl_mem out, siz
 }
 
 absl::Status Aes::Transform(const AesSchedule& schedule, ByteSpan in, std::span<uint8_t> out) {
-  absl::Status status = crypto::CheckAesBuffers(in, out);
-  if (!status.ok()) return status;
-  status = QueueChunks(schedule, in, out);
+  RXHASH_RETURN_IF_ERROR(crypto::CheckAesBuffers(in, out));
+  absl::Status status = QueueChunks(schedule, in, out);
   // Wait even after a failure, so that no copy outlives the caller's memory.
   for (const Conveyor& conveyor : conveyors_)
     status.Update(ToStatus(clFinish(conveyor.queue.get()), "finish its work"));

@@ -78,7 +78,7 @@ class Bench {
            OpenSSL_version(OPENSSL_VERSION));
     puts(
         "| Bytes | OpenSSL | AES-NI | Tables | Parallel OpenSSL | Parallel AES-NI | Parallel tables | CUDA, on the "
-        "card "
+        "GPU "
         "| CUDA, with transfers | OpenCL, on the device | OpenCL, with transfers "
         "|\n|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
     for (size_t size = 128; size <= kBufferBytes; size *= 8) AesRow(size);
@@ -86,7 +86,7 @@ class Bench {
 
   void PrintMultiplication() {
     printf("\nMillions of whole products a second. CPU: %zu threads. Peer: GMP %s.\n\n", cores_, gmp_version);
-    puts("| Words | Products | GMP | CPU | GPU, on the card | GPU, with transfers |\n|--:|--:|--:|--:|--:|--:|");
+    puts("| Words | Products | GMP | CPU | GPU, on the GPU | GPU, with transfers |\n|--:|--:|--:|--:|--:|--:|");
     MultiplicationRow<1>();
     MultiplicationRow<2>();
     MultiplicationRow<4>();
@@ -197,8 +197,8 @@ class Bench {
     RequireCuda(cudaMemcpy(Host<uint8_t>(kOutput).data(), Device<uint8_t>(kOutput), bytes, cudaMemcpyDefault));
   }
 
-  // The time is the caller's: from before the launch until the card has finished.
-  void OnCardCell(double units, size_t bytes, const std::function<absl::Status()>& launch) {
+  // The time is the caller's: from before the launch until the GPU has finished.
+  void OnGpuCell(double units, size_t bytes, const std::function<absl::Status()>& launch) {
     Upload(bytes);
     RequireCuda(cudaMemset(Device<uint8_t>(kOutput), 0, bytes));
     const auto run = [&] {
@@ -211,7 +211,7 @@ class Bench {
   void GpuAesCells(double gigabytes, size_t size) {
     if (!gpu_aes_.ok()) return NoGpuCells();
     using Block = crypto::AesBlock;
-    OnCardCell(gigabytes, size, [&] {
+    OnGpuCell(gigabytes, size, [&] {
       return gpu_aes_->Launch(schedule_, Device<Block>(kInput), Device<Block>(kOutput), size / sizeof(Block), nullptr);
     });
     Cell(gigabytes, size, [&] {
@@ -226,7 +226,7 @@ class Bench {
     const auto launch = [&] {
       return cuda::WideBatch<kWords>{count}.Multiply(a, a + count, Device<crypto::WideUint<2 * kWords>>(kOutput));
     };
-    OnCardCell(millions, kBufferBytes, launch);
+    OnGpuCell(millions, kBufferBytes, launch);
     Cell(millions, kBufferBytes, [&] {
       Upload(kBufferBytes);
       Require(launch());

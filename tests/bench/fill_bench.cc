@@ -1,5 +1,5 @@
-// Whether the host should fill the GPU's scratchpads. Every core fills with AES-NI and uploads on streams of its own,
-// which is the most that the host could supply however well it were hidden behind hashing. The card's own fill and
+// Whether the CPU should fill the GPU's scratchpads. Every core fills with AES-NI and uploads on streams of its own,
+// which is the most that the CPU could supply however well it were hidden behind hashing. The GPU's own fill and
 // its rate of hashing stand beside that.
 
 #include <atomic>
@@ -28,9 +28,9 @@ struct Uploader {
 
   absl::Status Open() {
     for (Side& side : sides) {
-      RXHASH_GPU_TRY(side.host.Allocate(kAlgorithm.vm.l3_size));
-      RXHASH_GPU_TRY(side.device.Allocate(kAlgorithm.vm.l3_size));
-      RXHASH_GPU_TRY(cuda::Create(side.stream));
+      RXHASH_RETURN_IF_ERROR(side.host.Allocate(kAlgorithm.vm.l3_size));
+      RXHASH_RETURN_IF_ERROR(side.device.Allocate(kAlgorithm.vm.l3_size));
+      RXHASH_RETURN_IF_ERROR(cuda::Create(side.stream));
     }
     return absl::OkStatus();
   }
@@ -41,7 +41,7 @@ struct Uploader {
       Side& side = sides[i % 2];
       RXHASH_CUDA_TRY(cudaStreamSynchronize(side.stream.get()));
       state = cpu::ChooseAes(true).fill(kAlgorithm.vm, state, side.host.span());
-      RXHASH_GPU_TRY(cuda::Copy(side.device.data(), side.host.data(), side.host.size(), side.stream.get()));
+      RXHASH_RETURN_IF_ERROR(cuda::Copy(side.device.data(), side.host.data(), side.host.size(), side.stream.get()));
     }
     return absl::OkStatus();
   }
@@ -49,7 +49,7 @@ struct Uploader {
 
 absl::Status MeasureHost() {
   std::vector<Uploader> uploaders(std::thread::hardware_concurrency());
-  for (Uploader& uploader : uploaders) RXHASH_GPU_TRY(uploader.Open());
+  for (Uploader& uploader : uploaders) RXHASH_RETURN_IF_ERROR(uploader.Open());
   std::vector<absl::Status> statuses(uploaders.size());
   std::atomic<size_t> count = 0;
   std::vector<std::jthread> threads(uploaders.size());
@@ -61,12 +61,12 @@ absl::Status MeasureHost() {
   std::this_thread::sleep_for(std::chrono::seconds(1));
   const size_t per_second = count;
   threads.clear();
-  for (const absl::Status& status : statuses) RXHASH_GPU_TRY(status);
+  for (const absl::Status& status : statuses) RXHASH_RETURN_IF_ERROR(status);
   std::printf("filled on %zu cores and uploaded  %8zu scratchpads/s\n", uploaders.size(), per_second);
   return absl::OkStatus();
 }
 
-absl::Status MeasureCard() {
+absl::Status MeasureGpu() {
   const auto gpus = cuda::OpenGpus({.gpus = {0}});
   if (!gpus.ok()) return gpus.status();
   cuda::GpuBackend& gpu = *gpus->front();
@@ -79,11 +79,11 @@ absl::Status MeasureCard() {
   std::vector<WorkResult> results(items.size());
   const double filled_before = gpu.stage_seconds().fill;
   const auto start = std::chrono::steady_clock::now();
-  RXHASH_GPU_TRY(worker->Run({&kAlgorithm, items}, results));
+  RXHASH_RETURN_IF_ERROR(worker->Run({&kAlgorithm, items}, results));
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
   const double filling = gpu.stage_seconds().fill - filled_before;
-  std::printf("filled on the card               %8.0f scratchpads/s\n", items.size() / filling);
-  std::printf("hashed on the card               %8.0f H/s, %.1f%% of the time spent filling\n",
+  std::printf("filled on the GPU                %8.0f scratchpads/s\n", items.size() / filling);
+  std::printf("hashed on the GPU                %8.0f H/s, %.1f%% of the time spent filling\n",
               items.size() / seconds.count(), 100 * filling / seconds.count());
   return absl::OkStatus();
 }
@@ -92,7 +92,7 @@ absl::Status MeasureCard() {
 }  // namespace rxhash
 
 int main() {
-  absl::Status status = rxhash::MeasureCard();
+  absl::Status status = rxhash::MeasureGpu();
   if (status.ok()) status = rxhash::MeasureHost();
   if (!status.ok()) std::fprintf(stderr, "%s\n", status.ToString().c_str());
   return status.ok() ? 0 : 1;

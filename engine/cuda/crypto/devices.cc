@@ -10,8 +10,8 @@ namespace {
 using crypto::WideJob;
 using crypto::WideOperation;
 
-// Makes the card current, and gives its name.
-absl::StatusOr<std::string> SelectCard(size_t ordinal) {
+// Makes the GPU current, and gives its name.
+absl::StatusOr<std::string> SelectGpu(size_t ordinal) {
   int count = 0;
   if (const cudaError_t error = cudaGetDeviceCount(&count); error != cudaSuccess) {
     return absl::FailedPreconditionError(
@@ -28,9 +28,9 @@ absl::StatusOr<std::string> SelectCard(size_t ordinal) {
   return properties.name;
 }
 
-class CardAes final : public crypto::AesDevice {
+class CudaAes final : public crypto::AesDevice {
  public:
-  CardAes(int ordinal, std::string name, GpuAes aes)
+  CudaAes(int ordinal, std::string name, GpuAes aes)
       : ordinal_(ordinal), name_(std::move(name)), aes_(std::move(aes)) {}
 
   std::string name() const override { return name_; }
@@ -43,7 +43,7 @@ class CardAes final : public crypto::AesDevice {
   absl::StatusOr<std::shared_ptr<uint8_t[]>> AllocateHost(size_t size) override {
     RXHASH_CUDA_TRY(cudaSetDevice(ordinal_));
     const auto buffer = std::make_shared<PinnedBuffer<uint8_t>>();
-    RXHASH_GPU_TRY(buffer->Allocate(size));
+    RXHASH_RETURN_IF_ERROR(buffer->Allocate(size));
     return std::shared_ptr<uint8_t[]>(buffer, buffer->data());
   }
 
@@ -53,7 +53,7 @@ class CardAes final : public crypto::AesDevice {
   GpuAes aes_;
 };
 
-// Carries one chunk of each array at a time to the card and back.
+// Carries one chunk of each array at a time to the GPU and back.
 struct Conveyor {
   Stream stream;
   DeviceBuffer<uint8_t> a, b, out;
@@ -90,15 +90,15 @@ absl::Status LaunchWide(WideOperation operation, const Conveyor& on, size_t coun
 constexpr std::array kWideLaunchers = {LaunchWide<1>,  LaunchWide<2>,  LaunchWide<4>, LaunchWide<8>,
                                        LaunchWide<16>, LaunchWide<32>, LaunchWide<64>};
 
-class CardIntegers final : public crypto::IntegerDevice {
+class CudaIntegers final : public crypto::IntegerDevice {
  public:
-  CardIntegers(int ordinal, std::string name) : ordinal_(ordinal), name_(std::move(name)) {}
+  CudaIntegers(int ordinal, std::string name) : ordinal_(ordinal), name_(std::move(name)) {}
 
   absl::Status Allocate() {
     for (Conveyor& conveyor : conveyors_) {
-      RXHASH_GPU_TRY(Create(conveyor.stream));
+      RXHASH_RETURN_IF_ERROR(Create(conveyor.stream));
       for (DeviceBuffer<uint8_t>* chunk : {&conveyor.a, &conveyor.b, &conveyor.out}) {
-        RXHASH_GPU_TRY(chunk->Allocate(crypto::kDeviceChunkBytes));
+        RXHASH_RETURN_IF_ERROR(chunk->Allocate(crypto::kDeviceChunkBytes));
       }
     }
     return absl::OkStatus();
@@ -127,10 +127,10 @@ class CardIntegers final : public crypto::IntegerDevice {
     for (size_t first = 0; first < job.count; first += chunk_count) {
       const Conveyor& on = conveyors_[first / chunk_count % conveyors_.size()];
       const size_t count = std::min(chunk_count, job.count - first);
-      RXHASH_GPU_TRY(Copy(on.a.data(), &job.a[first * a_size], count * a_size, on.stream.get()));
-      RXHASH_GPU_TRY(Copy(on.b.data(), &job.b[first * b_size], count * b_size, on.stream.get()));
-      RXHASH_GPU_TRY(kWideLaunchers[std::countr_zero(job.words)](job.operation, on, count));
-      RXHASH_GPU_TRY(Copy(&job.out[first * out_size], on.out.data(), count * out_size, on.stream.get()));
+      RXHASH_RETURN_IF_ERROR(Copy(on.a.data(), &job.a[first * a_size], count * a_size, on.stream.get()));
+      RXHASH_RETURN_IF_ERROR(Copy(on.b.data(), &job.b[first * b_size], count * b_size, on.stream.get()));
+      RXHASH_RETURN_IF_ERROR(kWideLaunchers[std::countr_zero(job.words)](job.operation, on, count));
+      RXHASH_RETURN_IF_ERROR(Copy(&job.out[first * out_size], on.out.data(), count * out_size, on.stream.get()));
     }
     return absl::OkStatus();
   }
@@ -143,18 +143,15 @@ class CardIntegers final : public crypto::IntegerDevice {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<crypto::AesDevice>> OpenAesDevice(size_t ordinal) {
-  const absl::StatusOr<std::string> name = SelectCard(ordinal);
-  if (!name.ok()) return name.status();
-  absl::StatusOr<GpuAes> aes = GpuAes::Open();
-  if (!aes.ok()) return aes.status();
-  return std::make_unique<CardAes>(ordinal, *name, *std::move(aes));
+  RXHASH_ASSIGN_OR_RETURN(const std::string name, SelectGpu(ordinal));
+  RXHASH_ASSIGN_OR_RETURN(GpuAes aes, GpuAes::Open());
+  return std::make_unique<CudaAes>(ordinal, name, std::move(aes));
 }
 
 absl::StatusOr<std::unique_ptr<crypto::IntegerDevice>> OpenIntegerDevice(size_t ordinal) {
-  const absl::StatusOr<std::string> name = SelectCard(ordinal);
-  if (!name.ok()) return name.status();
-  auto device = std::make_unique<CardIntegers>(ordinal, *name);
-  RXHASH_GPU_TRY(device->Allocate());
+  RXHASH_ASSIGN_OR_RETURN(const std::string name, SelectGpu(ordinal));
+  auto device = std::make_unique<CudaIntegers>(ordinal, name);
+  RXHASH_RETURN_IF_ERROR(device->Allocate());
   return device;
 }
 

@@ -51,8 +51,8 @@ absl::StatusOr<GpuAes> GpuAes::Open() {
   RXHASH_CUDA_TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&aes.resident_blocks_, AesKernel<false>, kMaxAesThreads,
                                                                 kTableBytes));
   for (Conveyor& conveyor : aes.conveyors_) {
-    RXHASH_GPU_TRY(Create(conveyor.stream));
-    RXHASH_GPU_TRY(conveyor.chunk.Allocate(crypto::kDeviceChunkBytes / sizeof(AesBlock)));
+    RXHASH_RETURN_IF_ERROR(Create(conveyor.stream));
+    RXHASH_RETURN_IF_ERROR(conveyor.chunk.Allocate(crypto::kDeviceChunkBytes / sizeof(AesBlock)));
   }
   return aes;
 }
@@ -60,7 +60,7 @@ absl::StatusOr<GpuAes> GpuAes::Open() {
 absl::Status GpuAes::Launch(const AesSchedule& schedule, const AesBlock* in, AesBlock* out, size_t count,
                             cudaStream_t stream) const {
   if (count == 0) return absl::OkStatus();
-  // A short input is spread over every multiprocessor. A long one gets just the blocks that fit on the card at once,
+  // A short input is spread over every multiprocessor. A long one gets just the blocks that fit on the GPU at once,
   // which fill their tables once and then stride over it.
   const size_t threads =
       std::clamp<size_t>(CeilDiv(count, multiprocessors_ * kWarp) * kWarp, kMinAesThreads, kMaxAesThreads);
@@ -72,7 +72,7 @@ absl::Status GpuAes::Launch(const AesSchedule& schedule, const AesBlock* in, Aes
 }
 
 absl::Status GpuAes::Transform(const AesSchedule& schedule, ByteSpan in, std::span<uint8_t> out) {
-  RXHASH_GPU_TRY(crypto::CheckAesBuffers(in, out));
+  RXHASH_RETURN_IF_ERROR(crypto::CheckAesBuffers(in, out));
   absl::Status status = QueueChunks(schedule, in, out);
   // Wait even after a failure, so that no copy outlives the caller's memory.
   for (const Conveyor& conveyor : conveyors_) {
@@ -87,9 +87,9 @@ absl::Status GpuAes::QueueChunks(const AesSchedule& schedule, ByteSpan in, std::
     const auto& [stream, chunk] = conveyors_[at / crypto::kDeviceChunkBytes % conveyors_.size()];
     const size_t size = std::min(crypto::kDeviceChunkBytes, in.size() - at);
     auto* bytes = reinterpret_cast<uint8_t*>(chunk.data());
-    RXHASH_GPU_TRY(Copy(bytes, &in[at], size, stream.get()));
-    RXHASH_GPU_TRY(Launch(schedule, chunk.data(), chunk.data(), size / sizeof(AesBlock), stream.get()));
-    RXHASH_GPU_TRY(Copy(&out[at], bytes, size, stream.get()));
+    RXHASH_RETURN_IF_ERROR(Copy(bytes, &in[at], size, stream.get()));
+    RXHASH_RETURN_IF_ERROR(Launch(schedule, chunk.data(), chunk.data(), size / sizeof(AesBlock), stream.get()));
+    RXHASH_RETURN_IF_ERROR(Copy(&out[at], bytes, size, stream.get()));
   }
   return absl::OkStatus();
 }

@@ -7,7 +7,7 @@
 namespace rxhash::cuda {
 
 // Each call queues `out[i] = operation(a[i], b[i])` for every i below `count` on `stream`, and fails only if the launch
-// does. All arrays must be addressable by the card, and `out` must overlap no operand.
+// does. All arrays must be addressable by the GPU, and `out` must overlap no operand.
 //
 // The library holds widths of 1, 2, 4, 8, 16, 32 and 64 words. For another, include wide_batch.cuh in a .cu file.
 template <size_t kWords>

@@ -1,5 +1,5 @@
 // Double-precision arithmetic in a rounding mode that differs from lane to lane. Every result is the one IEEE 754 asks
-// for. On the host it needs -frounding-math, and starts and ends in round-to-nearest.
+// for. On the CPU it needs -frounding-math, and starts and ends in round-to-nearest.
 //
 // A GPU instruction names its rounding mode, so a warp pays for each mode that a lane might want. One is saved by
 // mirroring: rounding up is rounding down between two changes of sign, the signs of zeros included. In a class's mode
@@ -43,7 +43,7 @@ RXHASH_HOST_DEVICE Pair FlipBits(const Pair& pair, uint32_t mask) {
   return {FlipBits(pair.low, mask), FlipBits(pair.high, mask)};
 }
 
-// Adds to the upper 32 bits, which spares the few floating-point units of most cards a multiplication.
+// Adds to the upper 32 bits, which spares the few floating-point units of most GPUs a multiplication.
 inline constexpr int32_t kExponentUnit = 1 << 20;
 RXHASH_HOST_DEVICE double AddToHighBits(double value, int32_t amount) {
 #ifdef __CUDA_ARCH__

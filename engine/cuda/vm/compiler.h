@@ -1,4 +1,4 @@
-// Turns a RandomX program into an image, on the host or in one GPU thread.
+// Turns a RandomX program into an image, on the CPU or in one GPU thread.
 //
 // A row reads its slots, then stores, then starts its loads, then writes its slots. Each word goes into the first row
 // that has room and keeps these rules:

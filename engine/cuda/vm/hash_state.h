@@ -1,17 +1,10 @@
 // What a hash keeps in device memory between launches.
 #pragma once
 
+#include "engine/cuda/items/segments.h"
 #include "engine/cuda/vm/image.h"
-#include "engine/randomx/superscalar.h"
 
 namespace rxhash::cuda::vm {
-
-// A dataset is placed in segments of 16 MiB.
-inline constexpr uint32_t kSegmentItemCount = 1 << 18;
-inline constexpr uint32_t kSegmentCount = (randomx::kDatasetItemCount + kSegmentItemCount - 1) / kSegmentItemCount;
-
-// Where each segment is: on this GPU, on a peer or on the host. Null if its items are computed.
-using SegmentTable = std::array<const randomx::Item*, kSegmentCount>;
 
 // A program runs in iteration_count + 1 turns. Turn n mixes in the dataset item of iteration n - 1 and then runs
 // iteration n up to the same point. So between turns the addresses of the next two items are known, or three in v2.
@@ -20,7 +13,6 @@ RXHASH_HOST_DEVICE uint32_t Lookahead(const randomx::VmParams& params) { return 
 RXHASH_HOST_DEVICE uint32_t TurnCount(const randomx::VmParams& params) { return params.iteration_count + 1; }
 
 inline constexpr uint32_t kNoLine = ~0U;
-inline constexpr uint32_t kNoItem = ~0U;
 
 struct alignas(128) HashState {
   randomx::RegisterFile registers;

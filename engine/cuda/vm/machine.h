@@ -1,4 +1,10 @@
-// The RandomX loop for the teams of one warp.
+// The RandomX virtual machine on a GPU.
+//
+// Every hash has programs of its own, so there is no time to make machine code for them, and 32 different programs in
+// one warp would diverge. So compiler.h translates each program into an image (image.h), which stays in shared memory.
+// A team of four lanes interprets it, and a warp has eight teams. All 32 lanes run the same machine instructions
+// whatever their programs say: first the integer rows (integer_unit.h), and then the floating-point rounds
+// (float_unit.h). This file has the loop around those two.
 //
 // It runs on a `Warp`, which is a real one on the GPU and a simulated one in tests:
 //   Each(f)           calls f(lane) on every lane, then orders their memory accesses before all that follow

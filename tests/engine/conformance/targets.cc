@@ -8,7 +8,7 @@
 #include <map>
 
 #include "engine/cpu/backend.h"
-#include "tests/engine/cuda/card.h"
+#include "tests/engine/cuda/test_gpu.h"
 
 namespace rxhash::test {
 namespace {

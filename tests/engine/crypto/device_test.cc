@@ -8,7 +8,7 @@
 #include "tests/engine/crypto/aes_checks.h"
 #include "tests/engine/crypto/gmp_oracle.h"
 #include "tests/engine/crypto/openssl_aes.h"
-#include "tests/engine/cuda/card.h"
+#include "tests/engine/cuda/test_gpu.h"
 #include "tests/support/vectors.h"
 
 #ifdef RXHASH_HAS_OPENCL

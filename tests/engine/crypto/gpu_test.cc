@@ -4,7 +4,7 @@
 #include "engine/cuda/crypto/wide_batch.h"
 #include "tests/engine/crypto/aes_checks.h"
 #include "tests/engine/crypto/gmp_oracle.h"
-#include "tests/engine/cuda/card.h"
+#include "tests/engine/cuda/test_gpu.h"
 
 namespace rxhash::cuda {
 namespace {
@@ -31,7 +31,7 @@ TEST_F(GpuCrypto, AesMatchesTheStandardAndOpenSsl) {
   test::ExpectMatchesOpenSsl(path, {0, 1, 31, 33, 257, 50'001, 1 << 18, 1'100'003});
 }
 
-// One launch with more blocks than the card has threads, so that each thread takes several.
+// One launch with more blocks than the GPU has threads, so that each thread takes several.
 TEST_F(GpuCrypto, AesTransformsALongInputInOneLaunch) {
   constexpr size_t kCount = 1'100'003;
   absl::StatusOr<GpuAes> aes = GpuAes::Open();
@@ -40,7 +40,7 @@ TEST_F(GpuCrypto, AesTransformsALongInputInOneLaunch) {
   ASSERT_TRUE(from.Allocate(kCount).ok() && to.Allocate(kCount).ok());
   const auto path = [&](const crypto::AesSchedule& schedule, ByteSpan in, std::span<uint8_t> out) {
     RXHASH_CUDA_TRY(cudaMemcpy(from.data(), in.data(), in.size(), cudaMemcpyDefault));
-    RXHASH_GPU_TRY(aes->Launch(schedule, from.data(), to.data(), kCount, nullptr));
+    RXHASH_RETURN_IF_ERROR(aes->Launch(schedule, from.data(), to.data(), kCount, nullptr));
     RXHASH_CUDA_TRY(cudaMemcpy(out.data(), to.data(), out.size(), cudaMemcpyDefault));
     return absl::OkStatus();
   };
@@ -60,7 +60,7 @@ absl::Status CheckWideBatch() {
     crypto::Division<kWords, kWords> division[kCount];
   };
   PinnedBuffer<Arrays> buffer;
-  RXHASH_GPU_TRY(buffer.Allocate(1));
+  RXHASH_RETURN_IF_ERROR(buffer.Allocate(1));
   auto& [a, b, left, right, shift, order, sum, difference, product, division] = *buffer.data();
 
   std::mt19937_64 random(kWords);
@@ -71,14 +71,14 @@ absl::Status CheckWideBatch() {
   }
 
   const WideBatch<kWords> batch{.count = kCount};
-  RXHASH_GPU_TRY(batch.Compare(a, b, order));
-  RXHASH_GPU_TRY(batch.Add(a, b, sum));
-  RXHASH_GPU_TRY(batch.Subtract(a, b, difference));
-  RXHASH_GPU_TRY(batch.Multiply(a, b, product));
-  RXHASH_GPU_TRY(batch.ShiftLeft(a, shift, left));
-  RXHASH_GPU_TRY(batch.ShiftRight(a, shift, right));
-  RXHASH_GPU_TRY(batch.Divide(a, b, division));
-  RXHASH_GPU_TRY(Wait(batch.stream));
+  RXHASH_RETURN_IF_ERROR(batch.Compare(a, b, order));
+  RXHASH_RETURN_IF_ERROR(batch.Add(a, b, sum));
+  RXHASH_RETURN_IF_ERROR(batch.Subtract(a, b, difference));
+  RXHASH_RETURN_IF_ERROR(batch.Multiply(a, b, product));
+  RXHASH_RETURN_IF_ERROR(batch.ShiftLeft(a, shift, left));
+  RXHASH_RETURN_IF_ERROR(batch.ShiftRight(a, shift, right));
+  RXHASH_RETURN_IF_ERROR(batch.Divide(a, b, division));
+  RXHASH_RETURN_IF_ERROR(Wait(batch.stream));
 
   for (size_t i = 0; i < kCount && !testing::Test::HasFailure(); ++i) {
     test::ExpectMatchesGmp({a[i].words, b[i].words, shift[i], order[i], sum[i].overflow, difference[i].overflow,

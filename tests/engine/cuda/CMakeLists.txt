@@ -10,9 +10,9 @@ target_compile_definitions(cuda_test PRIVATE RXHASH_HAS_CUDA=$<BOOL:${RXHASH_HAS
 
 if(RXHASH_HAS_CUDA)
   # The stand-in defines every call, so nothing is taken from the real runtime's archive.
-  rxhash_test(cards_test SOURCES cards_test.cc stand_in/kernels.cc stand_in/machine.cc stand_in/runtime.cc
+  rxhash_test(multi_gpu_test SOURCES multi_gpu_test.cc stand_in/kernels.cc stand_in/machine.cc stand_in/runtime.cc
               LIBRARIES rxhash_cuda rxhash_fakes rxhash_service)
-  target_compile_options(cards_test PRIVATE -O0)
+  target_compile_options(multi_gpu_test PRIVATE -O0)
 endif()
 
 rxhash_python_test(toolchain_test)

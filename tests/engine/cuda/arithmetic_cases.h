@@ -1,4 +1,4 @@
-// One use of each floating-point operation, to run on the host and on a card.
+// One use of each floating-point operation, to run on the CPU and on a GPU.
 #pragma once
 
 #include <vector>

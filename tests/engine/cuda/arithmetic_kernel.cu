@@ -15,11 +15,11 @@ __global__ void ComputeCases(ArithmeticCase* cases, size_t count) {
 absl::Status ComputeOnGpu(std::vector<ArithmeticCase>& cases) {
   constexpr uint32_t kThreads = 256;
   DeviceBuffer<ArithmeticCase> buffer;
-  RXHASH_GPU_TRY(buffer.Allocate(cases.size()));
-  RXHASH_GPU_TRY(Copy(buffer.data(), cases.data(), cases.size(), nullptr));
+  RXHASH_RETURN_IF_ERROR(buffer.Allocate(cases.size()));
+  RXHASH_RETURN_IF_ERROR(Copy(buffer.data(), cases.data(), cases.size(), nullptr));
   ComputeCases<<<CeilDiv(cases.size(), kThreads), kThreads>>>(buffer.data(), cases.size());
   RXHASH_CUDA_TRY(cudaGetLastError());
-  RXHASH_GPU_TRY(Copy(cases.data(), buffer.data(), cases.size(), nullptr));
+  RXHASH_RETURN_IF_ERROR(Copy(cases.data(), buffer.data(), cases.size(), nullptr));
   return Wait(nullptr);
 }
 

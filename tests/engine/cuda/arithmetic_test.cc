@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "engine/cuda/backend.h"
 #include "tests/engine/cuda/arithmetic_cases.h"
-#include "tests/engine/cuda/card.h"
+#include "tests/engine/cuda/test_gpu.h"
 
 namespace rxhash::cuda::vm {
 namespace {

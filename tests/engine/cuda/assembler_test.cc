@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "engine/cuda/item_assembler.h"
+#include "engine/cuda/items/item_assembler.h"
 
 namespace rxhash::cuda {
 namespace {

@@ -1,4 +1,4 @@
-// What only a card can show. Each test skips without one, unless one is required.
+// What only a GPU can show. Each test skips without one, unless one is required.
 
 #include <gtest/gtest.h>
 
@@ -6,11 +6,11 @@
 #include <thread>
 
 #include "engine/cpu/backend.h"
-#include "engine/cuda/cluster.h"
+#include "engine/cuda/cluster/cluster.h"
+#include "engine/cuda/cluster/self_test.h"
 #include "engine/cuda/driver.h"
-#include "engine/cuda/self_test.h"
 #include "engine/randomx/interpreter.h"
-#include "tests/engine/cuda/card.h"
+#include "tests/engine/cuda/test_gpu.h"
 #include "tests/support/programs.h"
 #include "tests/support/vectors.h"
 
@@ -28,9 +28,7 @@ class GpuTest : public testing::Test {
     if (!opened.ok()) RXHASH_SKIP_WITHOUT_GPU(opened);
   }
 
-  static std::shared_ptr<Cluster> OpenCluster(const Options& options) {
-    return Cluster::Open(test::OnTestCard(options)).value();
-  }
+  static std::shared_ptr<Cluster> Open(const Options& options) { return OpenCluster(test::OnTestGpu(options)).value(); }
 
   static std::shared_ptr<const randomx::Cache> CacheOf(const std::string& key) {
     static std::map<std::string, std::shared_ptr<const randomx::Cache>> caches;
@@ -57,7 +55,7 @@ class GpuTest : public testing::Test {
     std::vector<WorkItem> items(count);
     for (size_t i = 0; i < count; ++i) items[i] = {keys[i % keys.size()], AsBytes(inputs[i] = Input(i))};
     std::vector<WorkResult> results(count);
-    RXHASH_GPU_TRY(worker.Run({&algorithm, items, std::move(should_stop)}, results));
+    RXHASH_RETURN_IF_ERROR(worker.Run({&algorithm, items, std::move(should_stop)}, results));
     std::vector<Hash256> hashes(count);
     std::ranges::transform(results, hashes.begin(), &WorkResult::hash);
     return hashes;
@@ -94,8 +92,8 @@ class GpuTest : public testing::Test {
 
   static void ExpectItemsRight(const DeviceKey& key, const randomx::Cache& cache) {
     std::vector<uint32_t> indices = {randomx::kDatasetItemCount - 1};
-    for (uint32_t first = 0; first < randomx::kDatasetItemCount; first += vm::kSegmentItemCount) {
-      indices.insert(indices.end(), {first, first + 1, first + 77777, first + vm::kSegmentItemCount - 2});
+    for (uint32_t first = 0; first < randomx::kDatasetItemCount; first += kSegmentItemCount) {
+      indices.insert(indices.end(), {first, first + 1, first + 77777, first + kSegmentItemCount - 2});
     }
     const std::vector<randomx::Item> items = key.ReadItems(indices).value();
     for (size_t i = 0; i < indices.size(); ++i)
@@ -104,10 +102,10 @@ class GpuTest : public testing::Test {
 };
 
 TEST_F(GpuTest, RunsCraftedAndRandomProgramsAsTheInterpreterDoes) {
-  const auto cluster = OpenCluster({});
-  cluster->device(0).card.multiprocessor_count = 2;  // Full warps, whose largest images need several sittings.
+  const auto cluster = Open({});
+  cluster->devices[0]->hardware.multiprocessor_count = 2;  // Full warps, whose largest images need several sittings.
   StageTotals totals;
-  const auto worker = GpuWorker::Open(cluster->device(0), 512, totals).value();
+  const auto worker = GpuWorker::Open(*cluster->devices[0], 512, totals).value();
   for (const char* name : {"rx/0", "rx/2"}) {
     randomx::VmParams params = Rx(name).vm;
     params.program_count = 1;
@@ -140,11 +138,11 @@ TEST_F(GpuTest, RunsCraftedAndRandomProgramsAsTheInterpreterDoes) {
   }
 }
 
-TEST_F(GpuTest, KeepsMemoryInOrderWithTheWholeCardColliding) {
-  const auto cluster = OpenCluster({});
+TEST_F(GpuTest, KeepsMemoryInOrderWithTheWholeGpuColliding) {
+  const auto cluster = Open({});
   StageTotals totals;
-  const size_t count = cluster->device(0).plan.scratchpad_count;
-  EXPECT_EQ(TestVm(*GpuWorker::Open(cluster->device(0), count, totals).value(), count), absl::OkStatus());
+  const size_t count = cluster->devices[0]->plan.scratchpad_count;
+  EXPECT_EQ(TestVm(*GpuWorker::Open(*cluster->devices[0], count, totals).value(), count), absl::OkStatus());
 }
 
 TEST_F(GpuTest, HashesBatchesOfAnySize) {
@@ -155,29 +153,29 @@ TEST_F(GpuTest, HashesBatchesOfAnySize) {
   for (const size_t count : {0, 1, 31, 33, 1024, 1584, 1585, 4100, 9000}) {
     ExpectRight(HashAll(*worker, Brief("rx/0"), {key.get()}, count), Brief("rx/0"), {"a"});
   }
-  if (gpus[0]->info().scratchpad_bytes < 5 * kGiB) GTEST_SKIP() << "the card is too small for offsets past 4 GiB";
+  if (gpus[0]->info().scratchpad_bytes < 5 * kGiB) GTEST_SKIP() << "the GPU is too small for offsets past 4 GiB";
 }
 
 // Runs in a process of its own, in which the driver may use neither the build's machine code nor its PTX.
-TEST(GpuDeathTest, ACardThatTheBuildHasNoKernelForIsNamed) {
+TEST(GpuDeathTest, AGpuThatTheBuildHasNoKernelForIsNamed) {
   const Options options = {.gpus = {0}, .scratchpad_count = 1};
   if (std::getenv("CUDA_DISABLE_PTX_JIT") == nullptr) {
-    if (const auto cluster = Cluster::Open(options); !cluster.ok()) RXHASH_SKIP_WITHOUT_GPU(cluster.status());
+    if (const auto cluster = OpenCluster(options); !cluster.ok()) RXHASH_SKIP_WITHOUT_GPU(cluster.status());
   }
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const std::array variables = {"CUDA_FORCE_PTX_JIT", "CUDA_DISABLE_PTX_JIT", "CUDA_CACHE_DISABLE"};
   for (const char* variable : variables) setenv(variable, "1", 1);
   const auto report = [&] {
-    std::cerr << Cluster::Open(options).status();
+    std::cerr << OpenCluster(options).status();
     std::_Exit(0);
   };
   EXPECT_EXIT(report(), testing::ExitedWithCode(0), "this build cannot run on .* of compute capability");
   for (const char* variable : variables) unsetenv(variable);
 }
 
-// Runs in a process of its own, which has not used the card before.
-TEST(GpuDeathTest, ACardThatCannotBeUsedKeepsNoContext) {
-  if (const absl::StatusOr<int> count = CountCards(); !count.ok()) RXHASH_SKIP_WITHOUT_GPU(count.status());
+// Runs in a process of its own, which has not used the GPU before.
+TEST(GpuDeathTest, AGpuThatCannotBeUsedKeepsNoContext) {
+  if (const absl::StatusOr<int> count = CountGpus(); !count.ok()) RXHASH_SKIP_WITHOUT_GPU(count.status());
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto report = [] {
     std::cerr << OpenGpus({.memory_bytes = 1 << 20}).status();
@@ -257,15 +255,16 @@ TEST_F(GpuTest, MixesInterpretedCompiledAndStoredKeysInOneBatch) {
 }
 
 TEST_F(GpuTest, AssemblesAKeysKernelAtOnce) {
-  const auto cluster = OpenCluster({.scratchpad_count = 1});
-  if (!CanAssembleFor(cluster->device(0).card.architecture)) GTEST_SKIP() << "the assembler does not know this card";
-  ASSERT_EQ(cluster->device(0).limits, std::vector<std::string>());
-  const auto key = cluster->LoadKey(0, CacheOf("a"), Mode::kLight, {}).value();
+  const auto cluster = Open({.scratchpad_count = 1});
+  if (!CanAssembleFor(cluster->devices[0]->hardware.architecture))
+    GTEST_SKIP() << "the assembler does not know this GPU";
+  ASSERT_EQ(cluster->devices[0]->limits, std::vector<std::string>());
+  const auto key = LoadKey(*cluster->devices[0], *CacheOf("a"), Mode::kLight, {}).value();
   EXPECT_TRUE(static_cast<const GpuKey&>(*key).part().cache()->kernel().ready());
   ExpectItemsRight(*key, *CacheOf("a"));
 }
 
-TEST_F(GpuTest, BuildsTheHostsCachesForEveryAlgorithm) {
+TEST_F(GpuTest, BuildsTheCpusCachesForEveryAlgorithm) {
   const auto gpus = OpenTestGpus({.scratchpad_count = 1}).value();
   const std::string long_key(200, 'k');
   const std::array keys = {AsBytes(""), AsBytes(long_key)};
@@ -333,12 +332,12 @@ TEST_F(GpuTest, BuildsSeveralDatasetsAtOnce) {
   }
 }
 
-// Short enough for compute-sanitizer's racecheck. Opening the card runs Argon2d and the kernels that compute items.
+// Short enough for compute-sanitizer's racecheck. Opening the GPU runs Argon2d and the kernels that compute items.
 TEST_F(GpuTest, RunsEveryKernelBriefly) {
-  const auto cluster = OpenCluster({.scratchpad_count = 16});
-  Device& device = cluster->device(0);
-  device.card.multiprocessor_count = 1;  // Several teams to a warp.
-  const auto key = cluster->LoadKey(0, CacheOf("a"), Mode::kLight, {}).value();
+  const auto cluster = Open({.scratchpad_count = 16});
+  Device& device = *cluster->devices[0];
+  device.hardware.multiprocessor_count = 1;  // Several teams to a warp.
+  const auto key = LoadKey(*cluster->devices[0], *CacheOf("a"), Mode::kLight, {}).value();
   StageTotals totals;
   const auto worker = GpuWorker::Open(device, 16, totals).value();
   static std::array tiny = {Rx("rx/0"), Rx("rx/2")};
@@ -355,14 +354,14 @@ TEST_F(GpuTest, RunsEveryKernelBriefly) {
   }
 }
 
-// More hashes than fill the card once, so that the batch runs in parts, and some parts have only stored items.
+// More hashes than fill the GPU once, so that the batch runs in parts, and some parts have only stored items.
 TEST_F(GpuTest, RunsALargeLightBatchInParts) {
-  const auto cluster = OpenCluster({.scratchpad_count = 500});
-  cluster->device(0).card.multiprocessor_count = 2;
+  const auto cluster = Open({.scratchpad_count = 500});
+  cluster->devices[0]->hardware.multiprocessor_count = 2;
   StageTotals totals;
-  const auto worker = GpuWorker::Open(cluster->device(0), 500, totals).value();
-  const auto first = cluster->LoadKey(0, CacheOf("a"), Mode::kLight, {}).value();
-  const auto second = cluster->LoadKey(0, CacheOf("b"), Mode::kFast, {}).value();
+  const auto worker = GpuWorker::Open(*cluster->devices[0], 500, totals).value();
+  const auto first = LoadKey(*cluster->devices[0], *CacheOf("a"), Mode::kLight, {}).value();
+  const auto second = LoadKey(*cluster->devices[0], *CacheOf("b"), Mode::kFast, {}).value();
   for (const char* name : {"rx/0", "rx/2"}) {
     ExpectRight(HashAll(*worker, Brief(name), {first.get(), second.get()}, 499), Brief(name), {"a", "b"});
   }

@@ -1,10 +1,10 @@
-// The GPU's compiler and loop, run on the host against the plain interpreter.
+// The GPU's compiler and loop, run on the CPU against the plain interpreter.
 
 #include "engine/cuda/vm/machine.h"
 
 #include "engine/cuda/vm/compiler.h"
 #include "engine/randomx/interpreter.h"
-#include "tests/engine/cuda/host_warp.h"
+#include "tests/engine/cuda/simulated_warp.h"
 #include "tests/support/programs.h"
 #include "tests/support/vectors.h"
 
@@ -31,12 +31,13 @@ test::Bytes Gather(const test::Bytes& placed, size_t size) {
 }
 
 // One launch as in light mode: the items are computed beforehand, and shared memory starts afresh.
-void SimulateLaunch(const randomx::VmParams& params, bool on_chip, std::span<SimulatedHash> hashes, HostWarp& warp) {
+void SimulateLaunch(const randomx::VmParams& params, bool on_chip, std::span<SimulatedHash> hashes,
+                    SimulatedWarp& warp) {
   for (size_t i = 0; i < warp.lanes.size(); ++i) {
     Lane& lane = warp.lanes[i] = {.index = static_cast<uint32_t>(i % kTeamSize)};
     if (i / kTeamSize >= hashes.size()) continue;
     SimulatedHash& hash = hashes[i / kTeamSize];
-    lane.image = i / kTeamSize * HostWarp::kTeamBytes;
+    lane.image = i / kTeamSize * SimulatedWarp::kTeamBytes;
     lane.state = &hash.state;
     lane.scratchpad = {hash.scratchpad.data(), lane.image + kMaxImageSize};
     lane.computed_items = hash.items.data();
@@ -48,8 +49,8 @@ void SimulateLaunch(const randomx::VmParams& params, bool on_chip, std::span<Sim
   }
   const uint32_t turn = hashes[0].state.turn;
   const uint32_t end = std::min(turn + Lookahead(params), TurnCount(params));
-  on_chip ? Machine<true, HostWarp>(params, warp).Run(turn, end)
-          : Machine<false, HostWarp>(params, warp).Run(turn, end);
+  on_chip ? Machine<true, SimulatedWarp>(params, warp).Run(turn, end)
+          : Machine<false, SimulatedWarp>(params, warp).Run(turn, end);
 }
 
 // Runs the programs side by side in a warp of `team_count` teams.
@@ -72,7 +73,7 @@ void ExpectAgreement(const randomx::VmParams& params, std::span<const test::Name
     hashes[i].state.segments = &kAllComputed;
     hashes[i].scratchpad = Spread(start);
   }
-  HostWarp warp(params, team_count);
+  SimulatedWarp warp(params, team_count);
   while (hashes[0].state.turn < TurnCount(params)) SimulateLaunch(params, on_chip, hashes, warp);
 
   for (size_t i = 0; i < programs.size(); ++i) {

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/cuda/memory_plan.h"
-#include "engine/cuda/tuning.h"
+#include "engine/cuda/devices/memory_plan.h"
+#include "engine/cuda/hash/launch_shape.h"
 #include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda {
@@ -53,9 +53,9 @@ TEST(MemoryPlan, StaysWithinEveryBudget) {
   }
 }
 
-TEST(MemoryPlan, GivesUpScratchpadsThenTheDatasetThenTheCard) {
+TEST(MemoryPlan, GivesUpScratchpadsThenTheDatasetThenTheGpu) {
   EXPECT_EQ(PlanMemory(Hopper(139), {})->scratchpad_count, 2 * 12672);
-  EXPECT_EQ(PlanMemory(Hopper(8), {})->fast, (Split{vm::kSegmentCount, vm::kSegmentCount, 0}));
+  EXPECT_EQ(PlanMemory(Hopper(8), {})->fast, (Split{kSegmentCount, kSegmentCount, 0}));
   EXPECT_LT(PlanMemory(Hopper(8), {})->scratchpad_count, 12672);
   EXPECT_EQ(PlanMemory(Hopper(2.5), {})->fast, std::nullopt);
   EXPECT_THAT(PlanMemory(Hopper(2.5), {})->reason, HasSubstr("light mode is faster"));
@@ -116,11 +116,12 @@ TEST(MemoryPlan, EveryGpuFindsEverySegmentAndPrefersItsOwn) {
   }
 }
 
-TEST(Tuning, ShapesFitTheCardAndHoldAnyImage) {
-  for (const Card& card : {Card{75, 30, 64 << 10}, Card{86, 82, 99 << 10}, Card{90, 132, 227 << 10}}) {
+TEST(Tuning, ShapesFitTheGpuAndHoldAnyImage) {
+  for (const Hardware& hardware :
+       {Hardware{75, 30, 64 << 10}, Hardware{86, 82, 99 << 10}, Hardware{90, 132, 227 << 10}}) {
     for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
-      const ExecuteShape full = FullShape(card, TuningFor(card), algorithm.vm);
-      EXPECT_LE(SharedBytes(algorithm.vm, full), card.shared_bytes);
+      const ExecuteShape full = FullShape(hardware, TuningFor(hardware), algorithm.vm);
+      EXPECT_LE(SharedBytes(algorithm.vm, full), hardware.shared_bytes);
       EXPECT_GE(full.region_bytes, vm::MaxImageSize(algorithm.vm.program_size));
       for (const uint32_t count : {1U, 31U, 1024U, 4100U, 40000U}) {
         const ExecuteShape shape = ShapeFor(full, count, false);
@@ -131,15 +132,16 @@ TEST(Tuning, ShapesFitTheCardAndHoldAnyImage) {
 }
 
 TEST(Tuning, SmallBatchesRunOnChipWhereAllTheirScratchpadsFit) {
-  for (const Card& card : {Card{75, 30, 64 << 10}, Card{86, 82, 99 << 10}, Card{90, 132, 227 << 10}}) {
+  for (const Hardware& hardware :
+       {Hardware{75, 30, 64 << 10}, Hardware{86, 82, 99 << 10}, Hardware{90, 132, 227 << 10}}) {
     for (const char* name : {"rx/0", "rx/2"}) {
       const randomx::VmParams& params = randomx::FindAlgorithm(name)->vm;
-      const ExecuteShape full = FullShape(card, TuningFor(card), params);
-      EXPECT_TRUE(OnChipShape(card, full, params, card.architecture == 90 ? 1024 : 1));
+      const ExecuteShape full = FullShape(hardware, TuningFor(hardware), params);
+      EXPECT_TRUE(OnChipShape(hardware, full, params, hardware.architecture == 90 ? 1024 : 1));
       for (uint32_t count = 1; count < 3000; count += 7) {
-        const std::optional<ExecuteShape> shape = OnChipShape(card, full, params, count);
+        const std::optional<ExecuteShape> shape = OnChipShape(hardware, full, params, count);
         if (!shape) continue;
-        EXPECT_LE(SharedBytes(params, *shape), card.shared_bytes);
+        EXPECT_LE(SharedBytes(params, *shape), hardware.shared_bytes);
         EXPECT_GE(shape->resident_hashes(), count);
         EXPECT_GE(shape->region_bytes, shape->group_size * vm::kSpreadSize);
         EXPECT_GE(shape->region_bytes, vm::kSpreadSize + vm::MaxImageSize(params.program_size));
@@ -149,19 +151,20 @@ TEST(Tuning, SmallBatchesRunOnChipWhereAllTheirScratchpadsFit) {
 }
 
 TEST(Tuning, SeveralPartsOfALightBatchFitAMultiprocessor) {
-  for (const Card& card : {Card{75, 30, 64 << 10}, Card{86, 82, 99 << 10}, Card{90, 132, 227 << 10}}) {
+  for (const Hardware& hardware :
+       {Hardware{75, 30, 64 << 10}, Hardware{86, 82, 99 << 10}, Hardware{90, 132, 227 << 10}}) {
     for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
-      const ExecuteShape full = FullShape(card, TuningFor(card), algorithm.vm);
-      const ExecuteShape part = PartShape(card, full, algorithm.vm);
+      const ExecuteShape full = FullShape(hardware, TuningFor(hardware), algorithm.vm);
+      const ExecuteShape part = PartShape(hardware, full, algorithm.vm);
       const uint32_t blocks = full.warp_count / part.warp_count;
       EXPECT_GE(blocks, 2);
-      EXPECT_LE(blocks * SharedBytes(algorithm.vm, part) + (blocks - 1) * 1024, card.shared_bytes);
+      EXPECT_LE(blocks * SharedBytes(algorithm.vm, part) + (blocks - 1) * 1024, hardware.shared_bytes);
       EXPECT_GE(part.region_bytes, vm::MaxImageSize(algorithm.vm.program_size));
     }
   }
 }
 
-TEST(Tuning, LaunchesAreShortOnCardsOfAnySpeed) {
+TEST(Tuning, LaunchesAreShortOnGpusOfAnySpeed) {
   EXPECT_LE(TurnsInLaunch(2049, 0, 0), 16);
   EXPECT_EQ(TurnsInLaunch(2049, 1.0, 0), 1);
   EXPECT_EQ(TurnsInLaunch(2049, 1e-9, 7), 7);

@@ -13,7 +13,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "engine/cuda/item_assembler.h"
+#include "engine/cuda/items/item_assembler.h"
 
 namespace rxhash::cuda {
 namespace {

@@ -2,16 +2,16 @@
 
 #include <gtest/gtest.h>
 
-#include "engine/cuda/cache_kernel.h"
-#include "engine/cuda/self_test.h"
+#include "engine/cuda/cluster/self_test.h"
+#include "engine/cuda/keys/cache_kernel.h"
 #include "tests/engine/cuda/stand_in/state.h"
 
 namespace rxhash::stand_in {
 namespace {
 
 using cuda::ItemRun;
-using cuda::vm::kNoItem;
-using cuda::vm::kSegmentItemCount;
+using cuda::kNoItem;
+using cuda::kSegmentItemCount;
 using randomx::Item;
 
 constexpr uint32_t kMostWrittenItems = 4096;                // A longer run is only noted.
@@ -23,7 +23,7 @@ struct Interpreting {
 };
 struct Gathering {
   ItemRun run;
-  const cuda::vm::SegmentTable* segments;
+  const cuda::SegmentTable* segments;
 };
 
 // A null `cache` is one of zeros.
@@ -45,10 +45,10 @@ Item ItemOf(const std::vector<cuda::ItemInstruction>& code, uint32_t index, bool
   return registers;
 }
 
-// One launch on one card.
+// One launch on one GPU.
 class Execution {
  public:
-  explicit Execution(int card) : card_(card), faults_(TheState().cards[card].faults) {}
+  explicit Execution(int ordinal) : ordinal_(ordinal), faults_(TheState().gpus[ordinal].faults) {}
 
   void Run(const std::string& name, const Launch& launch) {
     const uint8_t* argument = launch.argument.data();
@@ -62,13 +62,13 @@ class Execution {
     } else if (name == "FillCaches") {
       FillCaches(LoadBytes<cuda::CacheStep>(argument));
     } else {
-      const auto job = LoadBytes<cuda::Job>(argument);
-      if (Touch(job.tasks) && Touch(job.scratchpads) && Touch(job.results) && name == "Finish") Finish(job);
+      const auto args = LoadBytes<cuda::KernelArgs>(argument);
+      if (Touch(args.inputs) && Touch(args.scratchpads) && Touch(args.results) && name == "Finish") Finish(args);
     }
   }
 
   void RunKeysKernel(const Object& library, const ItemRun& run) {
-    EXPECT_EQ(library.card, card_) << "a key's kernel runs on another card than it was made for";
+    EXPECT_EQ(library.ordinal, ordinal_) << "a key's kernel runs on another GPU than it was made for";
     if (library.is_assembled && faults_.assembled_crashes) faults_.is_broken = true;
     Compute(run, library.is_assembled ? faults_.assembled_is_wrong : faults_.compiled_is_wrong);
   }
@@ -76,8 +76,8 @@ class Execution {
  private:
   bool Touch(const void* address) {
     const Allocation* allocation = TheState().Holding(address);
-    if (allocation != nullptr && TheState().CanReach(card_, *allocation)) return true;
-    ADD_FAILURE() << "a kernel on card " << card_ << " touches memory that is "
+    if (allocation != nullptr && TheState().CanReach(ordinal_, *allocation)) return true;
+    ADD_FAILURE() << "a kernel on GPU " << ordinal_ << " touches memory that is "
                   << (allocation != nullptr ? "out of its reach" : "not allocated");
     faults_.is_broken = true;
     return false;
@@ -135,9 +135,9 @@ class Execution {
     NotedItems noted = found->second;
     if (address >= found->first + noted.count) return std::nullopt;
     noted.first += address - found->first;
-    noted.wrong |= faults_.misreads_peers && allocation.card != card_;
-    noted.wrong |=
-        allocation.card != kHost && TheState().cards[allocation.card].faults.has_bad_cells && noted.first % 64 == 1;
+    noted.wrong |= faults_.misreads_peers && allocation.ordinal != ordinal_;
+    noted.wrong |= allocation.ordinal != kHost && TheState().gpus[allocation.ordinal].faults.has_bad_cells &&
+                   noted.first % 64 == 1;
     return noted;
   }
 
@@ -153,7 +153,7 @@ class Execution {
     }
   }
 
-  bool HasRightItems(const cuda::vm::SegmentTable& table) {
+  bool HasRightItems(const cuda::SegmentTable& table) {
     for (uint32_t segment = 0; segment < table.size(); ++segment) {
       if (table[segment] == nullptr) continue;
       const std::optional<NotedItems> noted = Read(table[segment]);
@@ -162,27 +162,27 @@ class Execution {
     return true;
   }
 
-  void Finish(const cuda::Job& job) {
+  void Finish(const cuda::KernelArgs& args) {
     static std::map<std::string, Hash256> program_hashes;
-    for (uint32_t i = 0; i < job.count && Touch(job.tasks[i].segments); ++i) {
-      const cuda::Task& task = job.tasks[i];
-      Hash256& hash = job.results[i].hash;
-      if (task.input == nullptr) {  // The start-up test of the VM.
-        const randomx::ProgramBytes& program = job.workspaces[i].program;
+    for (uint32_t i = 0; i < args.count && Touch(args.inputs[i].segments); ++i) {
+      const cuda::HashInput& input = args.inputs[i];
+      Hash256& hash = args.results[i].hash;
+      if (input.bytes == nullptr) {  // The start-up test of the VM.
+        const randomx::ProgramBytes& program = args.workspaces[i].program;
         const auto [known, is_new] =
-            program_hashes.try_emplace(std::string(AsText(BytesOf(program))) + (job.params.v2 ? "2" : "1"));
-        if (is_new) known->second = cuda::ExpectedProgramHash(job.params, program);
+            program_hashes.try_emplace(std::string(AsText(BytesOf(program))) + (args.params.v2 ? "2" : "1"));
+        if (is_new) known->second = cuda::ExpectedProgramHash(args.params, program);
         hash = known->second;
-        hash[0] ^= job.params.v2 && job.on_chip && faults_.v2_is_wrong_on_chip ? 1 : 0;
-      } else if (Touch(task.input)) {
-        hash = test::FakeHash(randomx::Algorithms().front(), {}, {task.input, task.input_size});
-        hash[0] ^= HasRightItems(*task.segments) ? 0 : 1;
+        hash[0] ^= args.params.v2 && args.on_chip && faults_.v2_is_wrong_on_chip ? 1 : 0;
+      } else if (Touch(input.bytes)) {
+        hash = test::FakeHash(randomx::Algorithms().front(), {}, {input.bytes, input.size});
+        hash[0] ^= HasRightItems(*input.segments) ? 0 : 1;
       }
     }
   }
 
-  const int card_;
-  CardFaults& faults_;
+  const int ordinal_;
+  GpuFaults& faults_;
 };
 
 }  // namespace
@@ -192,21 +192,21 @@ std::map<const void*, std::string>& KernelNames() {
   return names;
 }
 
-// Every other kernel's argument begins with a Job.
+// Every other kernel's argument begins with a KernelArgs.
 size_t ArgumentSize(const void* kernel) {
   if (!KernelNames().contains(kernel)) return sizeof(ItemRun);
   const std::string& name = KernelNames().at(kernel);
   if (name == "InterpretManyItems") return sizeof(ItemRun);
   if (name == "InterpretItems") return sizeof(Interpreting);
   if (name == "GatherItems") return sizeof(Gathering);
-  return name == "FillCaches" ? sizeof(cuda::CacheStep) : sizeof(cuda::Job);
+  return name == "FillCaches" ? sizeof(cuda::CacheStep) : sizeof(cuda::KernelArgs);
 }
 
-cudaError_t RunKernel(int card, const Launch& launch) {
+cudaError_t RunKernel(int ordinal, const Launch& launch) {
   if (KernelNames().contains(launch.kernel)) {
-    Execution(card).Run(KernelNames().at(launch.kernel), launch);
+    Execution(ordinal).Run(KernelNames().at(launch.kernel), launch);
   } else if (TheState().objects.contains(launch.kernel)) {
-    Execution(card).RunKeysKernel(*TheState().objects.at(launch.kernel), LoadBytes<ItemRun>(launch.argument.data()));
+    Execution(ordinal).RunKeysKernel(*TheState().objects.at(launch.kernel), LoadBytes<ItemRun>(launch.argument.data()));
   } else {
     ADD_FAILURE() << "a kernel is launched after its library was unloaded";
     return cudaErrorInvalidResourceHandle;

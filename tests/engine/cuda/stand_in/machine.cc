@@ -22,58 +22,58 @@ Allocation* State::Holding(const void* address) {
   return address < found->first + found->second.size ? &found->second : nullptr;
 }
 
-bool State::CanReach(int card, const Allocation& allocation) const {
-  if (allocation.card == card || allocation.card == kHost) return true;
-  return allocation.pool != nullptr ? objects.at(allocation.pool)->readers.contains(card)
-                                    : cards[card].readable_peers.contains(allocation.card);
+bool State::CanReach(int ordinal, const Allocation& allocation) const {
+  if (allocation.ordinal == ordinal || allocation.ordinal == kHost) return true;
+  return allocation.pool != nullptr ? objects.at(allocation.pool)->readers.contains(ordinal)
+                                    : gpus[ordinal].readable_peers.contains(allocation.ordinal);
 }
 
-size_t State::UsedBytes(int card) const {
+size_t State::UsedBytes(int ordinal) const {
   size_t used = 0;
-  for (const auto& [address, allocation] : allocations) used += allocation.card == card ? allocation.size : 0;
+  for (const auto& [address, allocation] : allocations) used += allocation.ordinal == ordinal ? allocation.size : 0;
   return used;
 }
 
-Machine::Machine(std::vector<CardSpec> cards, Links links, std::optional<int> driver_version) {
+Machine::Machine(std::vector<GpuSpec> gpus, Links links, std::optional<int> driver_version) {
   state_of_machine = std::make_unique<State>();
-  for (CardSpec& spec : cards) TheState().cards.emplace_back().spec = std::move(spec);
+  for (GpuSpec& spec : gpus) TheState().gpus.emplace_back().spec = std::move(spec);
   TheState().links = links;
   TheState().driver_version = driver_version.value_or(CUDART_VERSION / 1000 * 1000);
 }
 
-// A broken card refuses to free anything.
+// A broken GPU refuses to free anything.
 Machine::~Machine() {
-  const auto is_excused = [this](int card) { return card != kHost && faults(card).is_broken; };
+  const auto is_excused = [this](int ordinal) { return ordinal != kHost && faults(ordinal).is_broken; };
   for (const auto& [handle, object] : TheState().objects) {
-    EXPECT_TRUE(is_excused(object->card)) << "a " << object->kind << " is left on card " << object->card;
+    EXPECT_TRUE(is_excused(object->ordinal)) << "a " << object->kind << " is left on GPU " << object->ordinal;
   }
   for (const auto& [address, allocation] : TheState().allocations) {
-    EXPECT_TRUE(is_excused(allocation.card)) << allocation.size << " bytes are left on card " << allocation.card;
+    EXPECT_TRUE(is_excused(allocation.ordinal)) << allocation.size << " bytes are left on GPU " << allocation.ordinal;
     munmap(const_cast<uint8_t*>(address), allocation.size);
   }
   state_of_machine.reset();
 }
 
-CardFaults& Machine::faults(int card) const { return TheState().cards.at(card).faults; }
+GpuFaults& Machine::faults(int ordinal) const { return TheState().gpus.at(ordinal).faults; }
 
 std::set<int> Machine::contexts() const {
   const std::lock_guard lock(TheState().mutex);
-  std::set<int> cards;
-  for (int card = 0; const CardState& state : TheState().cards) {
-    if (state.has_context) cards.insert(card);
-    ++card;
+  std::set<int> gpus;
+  for (int ordinal = 0; const GpuState& state : TheState().gpus) {
+    if (state.has_context) gpus.insert(ordinal);
+    ++ordinal;
   }
-  return cards;
+  return gpus;
 }
 
-size_t Machine::used_bytes(int card) const {
+size_t Machine::used_bytes(int ordinal) const {
   const std::lock_guard lock(TheState().mutex);
-  return TheState().UsedBytes(card);
+  return TheState().UsedBytes(ordinal);
 }
 
 size_t Machine::pinned_bytes() const { return used_bytes(kHost); }
 
-std::string UuidOf(int card) { return absl::StrFormat("GPU-c0ffee%02x-0405-0607-0809-0a0b0c0d0e0f", card); }
+std::string UuidOf(int ordinal) { return absl::StrFormat("GPU-c0ffee%02x-0405-0607-0809-0a0b0c0d0e0f", ordinal); }
 
 std::shared_ptr<const randomx::Cache> ZeroCache(ByteSpan key) {
   static void* const zeros = mmap(nullptr, randomx::kCacheSize, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -8,7 +8,7 @@
 
 #include <cstring>
 
-#include "engine/cuda/item_assembler.h"
+#include "engine/cuda/items/item_assembler.h"
 #include "tests/engine/cuda/stand_in/state.h"
 
 namespace rxhash::stand_in {
@@ -19,26 +19,26 @@ constexpr size_t kDefaultSharedBytes = 48 << 10;
 constexpr size_t kMostCopiedBytes = 1 << 20;  // A longer copy is of a cache, which is zeros.
 constexpr uint8_t kCompiledMark = 0xcc;       // The first byte of a compiled key's cubin.
 
-thread_local int current_card = 0;
+thread_local int current_ordinal = 0;
 
-CardState& Here() { return TheState().cards.at(current_card); }
+GpuState& Here() { return TheState().gpus.at(current_ordinal); }
 
 cudaError_t MakeContext() {
-  CardState& card = Here();
-  if (!card.has_context && card.spec.is_held) return cudaErrorDevicesUnavailable;
-  if (!card.has_context && card.spec.free_bytes < kContextBytes) return cudaErrorMemoryAllocation;
-  card.has_context = true;
+  GpuState& here = Here();
+  if (!here.has_context && here.spec.is_held) return cudaErrorDevicesUnavailable;
+  if (!here.has_context && here.spec.free_bytes < kContextBytes) return cudaErrorMemoryAllocation;
+  here.has_context = true;
   return cudaSuccess;
 }
 
-// Runs a call in the current card's context, once `handles` are seen to belong to that card.
+// Runs a call in the current GPU's context, once `handles` are seen to belong to that GPU.
 cudaError_t InContext(std::initializer_list<const void*> handles, absl::FunctionRef<cudaError_t()> call) {
   const std::lock_guard lock(TheState().mutex);
   if (const cudaError_t error = MakeContext(); error != cudaSuccess) return error;
   for (const void* handle : handles) {
     const auto found = TheState().objects.find(handle);
-    if (found != TheState().objects.end() && found->second->card == current_card) continue;
-    ADD_FAILURE() << "card " << current_card << " is current, but the handle is "
+    if (found != TheState().objects.end() && found->second->ordinal == current_ordinal) continue;
+    ADD_FAILURE() << "GPU " << current_ordinal << " is current, but the handle is "
                   << (found != TheState().objects.end() ? "another's " + found->second->kind : "of nothing");
     return cudaErrorInvalidResourceHandle;
   }
@@ -53,7 +53,7 @@ Object& ObjectOf(const void* handle) { return *TheState().objects.at(handle); }
 
 template <typename Handle>
 cudaError_t AddObject(Handle* handle, Object object) {
-  object.card = current_card;
+  object.ordinal = current_ordinal;
   auto owned = std::make_unique<Object>(std::move(object));
   *handle = reinterpret_cast<Handle>(owned.get());
   TheState().objects[*handle] = std::move(owned);
@@ -72,27 +72,27 @@ cudaError_t DeleteObject(const void* handle) {
   });
 }
 
-size_t FreeBytes() { return Here().spec.free_bytes - kContextBytes - TheState().UsedBytes(current_card); }
+size_t FreeBytes() { return Here().spec.free_bytes - kContextBytes - TheState().UsedBytes(current_ordinal); }
 
 cudaError_t AddAllocation(void** memory, Allocation allocation) {
-  if (allocation.card != kHost && allocation.size > FreeBytes()) return cudaErrorMemoryAllocation;
+  if (allocation.ordinal != kHost && allocation.size > FreeBytes()) return cudaErrorMemoryAllocation;
   *memory = mmap(nullptr, allocation.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (*memory == MAP_FAILED) return cudaErrorMemoryAllocation;
   TheState().allocations.emplace(static_cast<uint8_t*>(*memory), std::move(allocation));
   return cudaSuccess;
 }
 
-cudaError_t DeleteAllocation(void* memory, int card, bool pooled) {
+cudaError_t DeleteAllocation(void* memory, int ordinal, bool pooled) {
   const auto node = TheState().allocations.extract(static_cast<uint8_t*>(memory));
-  EXPECT_TRUE(node && node.mapped().card == card && (node.mapped().pool != nullptr) == pooled)
-      << "memory is freed twice, in the wrong way, or while another card than its own is current";
+  EXPECT_TRUE(node && node.mapped().ordinal == ordinal && (node.mapped().pool != nullptr) == pooled)
+      << "memory is freed twice, in the wrong way, or while another GPU than its own is current";
   return node && munmap(memory, node.mapped().size) == 0 ? cudaSuccess : cudaErrorInvalidValue;
 }
 
 void ExpectOwnOrHost(const void* address) {
   const Allocation* allocation = TheState().Holding(address);
-  EXPECT_TRUE(allocation == nullptr || allocation->card == current_card || allocation->card == kHost)
-      << "a stream of card " << current_card << " copies or sets another card's memory";
+  EXPECT_TRUE(allocation == nullptr || allocation->ordinal == current_ordinal || allocation->ordinal == kHost)
+      << "a stream of GPU " << current_ordinal << " copies or sets another GPU's memory";
 }
 
 cudaError_t CheckCode() { return Here().spec.architecture >= 75 ? cudaSuccess : cudaErrorNoKernelImageForDevice; }
@@ -145,7 +145,7 @@ CUresult DeviceGet(CUdevice* device, int ordinal) {
 
 CUresult ContextGetState(CUdevice device, unsigned*, int* active) {
   const std::lock_guard lock(TheState().mutex);
-  *active = TheState().cards.at(device).has_context ? 1 : 0;
+  *active = TheState().gpus.at(device).has_context ? 1 : 0;
   return CUDA_SUCCESS;
 }
 
@@ -209,16 +209,16 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, 
 
 cudaError_t cudaGetDeviceCount(int* count) {
   if (TheState().driver_version / 1000 < CUDART_VERSION / 1000) return cudaErrorInsufficientDriver;
-  *count = static_cast<int>(TheState().cards.size());
+  *count = static_cast<int>(TheState().gpus.size());
   return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card) {
-  const CardSpec& spec = TheState().cards.at(card).spec;
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
+  const GpuSpec& spec = TheState().gpus.at(ordinal).spec;
   spec.model.copy(properties->name, sizeof properties->name - 1);
   std::memcpy(properties->uuid.bytes, "\xc0\xff\xee?\4\5\6\7\10\11\12\13\14\15\16\17", sizeof properties->uuid);
-  properties->uuid.bytes[3] = static_cast<char>(card);
-  properties->pciBusID = 0x3b + card;
+  properties->uuid.bytes[3] = static_cast<char>(ordinal);
+  properties->pciBusID = 0x3b + ordinal;
   properties->major = spec.architecture / 10;
   properties->minor = spec.architecture % 10;
   properties->multiProcessorCount = spec.multiprocessor_count;
@@ -231,26 +231,27 @@ cudaError_t cudaDeviceGetP2PAttribute(int* value, cudaDeviceP2PAttr attribute, i
   return from != to ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
-cudaError_t cudaGetDevice(int* card) {
-  *card = current_card;
+cudaError_t cudaGetDevice(int* ordinal) {
+  *ordinal = current_ordinal;
   return cudaSuccess;
 }
 
-cudaError_t cudaSetDevice(int card) {
+cudaError_t cudaSetDevice(int ordinal) {
   const std::lock_guard lock(TheState().mutex);
-  const int before = std::exchange(current_card, card);
+  const int before = std::exchange(current_ordinal, ordinal);
   const cudaError_t error = MakeContext();
-  if (error != cudaSuccess) current_card = before;
+  if (error != cudaSuccess) current_ordinal = before;
   return error;
 }
 
 cudaError_t cudaDeviceReset() {
   const std::lock_guard lock(TheState().mutex);
-  const auto object_count = std::erase_if(TheState().objects, [](auto& it) { return it.second->card == current_card; });
+  const auto object_count =
+      std::erase_if(TheState().objects, [](auto& it) { return it.second->ordinal == current_ordinal; });
   std::erase_if(TheState().allocations, [](auto& it) {
-    return it.second.card == current_card && munmap(const_cast<uint8_t*>(it.first), it.second.size) == 0;
+    return it.second.ordinal == current_ordinal && munmap(const_cast<uint8_t*>(it.first), it.second.size) == 0;
   });
-  EXPECT_TRUE(object_count == 0 || Here().faults.is_broken) << "a card is reset while it is in use";
+  EXPECT_TRUE(object_count == 0 || Here().faults.is_broken) << "a GPU is reset while it is in use";
   Here().has_context = false;
   if (!Here().faults.stays_broken) Here().faults.is_broken = false;
   Here().readable_peers.clear();
@@ -260,7 +261,7 @@ cudaError_t cudaDeviceReset() {
 
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned) {
   return InContext({}, [&] {
-    if (TheState().links == Links::kNone || peer == current_card) return cudaErrorInvalidDevice;
+    if (TheState().links == Links::kNone || peer == current_ordinal) return cudaErrorInvalidDevice;
     return Here().readable_peers.insert(peer).second ? cudaSuccess : cudaErrorPeerAccessAlreadyEnabled;
   });
 }
@@ -287,11 +288,11 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 }
 
 cudaError_t cudaMalloc(void** memory, size_t size) {
-  return InContext({}, [&] { return AddAllocation(memory, {size, current_card}); });
+  return InContext({}, [&] { return AddAllocation(memory, {size, current_ordinal}); });
 }
 
 cudaError_t cudaFree(void* memory) {
-  return InContext({}, [&] { return DeleteAllocation(memory, current_card, false); });
+  return InContext({}, [&] { return DeleteAllocation(memory, current_ordinal, false); });
 }
 
 cudaError_t cudaHostAlloc(void** memory, size_t size, unsigned) {
@@ -303,7 +304,7 @@ cudaError_t cudaFreeHost(void* memory) {
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
-  EXPECT_EQ(properties->location.id, current_card);
+  EXPECT_EQ(properties->location.id, current_ordinal);
   return Here().spec.has_pools ? NewObject(pool, "pool") : cudaErrorNotSupported;
 }
 
@@ -319,11 +320,11 @@ cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool, const cudaMemAccessDesc* ac
 }
 
 cudaError_t cudaMallocFromPoolAsync(void** memory, size_t size, cudaMemPool_t pool, cudaStream_t stream) {
-  return InContext({pool, stream}, [&] { return AddAllocation(memory, {size, current_card, pool}); });
+  return InContext({pool, stream}, [&] { return AddAllocation(memory, {size, current_ordinal, pool}); });
 }
 
 cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
-  return InContext({stream}, [&] { return DeleteAllocation(memory, current_card, true); });
+  return InContext({stream}, [&] { return DeleteAllocation(memory, current_ordinal, true); });
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind, cudaStream_t stream) {
@@ -386,7 +387,7 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 blocks, dim3, void** argum
   return InContext({stream}, [&] {
     Launch launch;
     const cudaError_t error = Describe(kernel, blocks, shared_bytes, arguments, launch);
-    return error != cudaSuccess ? error : RunKernel(current_card, launch);
+    return error != cudaSuccess ? error : RunKernel(current_ordinal, launch);
   });
 }
 
@@ -414,7 +415,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream) {
   Here().faults.launches.Pass();
   return InContext({graph, stream}, [&] {
     for (const Launch& launch : ObjectOf(graph).launches) {
-      if (const cudaError_t error = RunKernel(current_card, launch); error != cudaSuccess) return error;
+      if (const cudaError_t error = RunKernel(current_ordinal, launch); error != cudaSuccess) return error;
     }
     return cudaSuccess;
   });

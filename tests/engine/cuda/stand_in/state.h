@@ -7,16 +7,16 @@
 #include <map>
 #include <mutex>
 
-#include "engine/cuda/item_code.h"
+#include "engine/cuda/items/item_code.h"
 #include "tests/engine/cuda/stand_in/machine.h"
 
 namespace rxhash::stand_in {
 
 inline constexpr int kHost = -1;
 
-struct CardState {
-  CardSpec spec;
-  CardFaults faults;
+struct GpuState {
+  GpuSpec spec;
+  GpuFaults faults;
   bool has_context = false;
   std::set<int> readable_peers;                     // Their plain allocations.
   std::map<const void*, size_t> shared_allowances;  // By kernel.
@@ -33,7 +33,7 @@ struct NotedItems {
 
 struct Allocation {
   size_t size;
-  int card;  // Or kHost.
+  int ordinal;  // Or kHost.
   const void* pool = nullptr;
   std::map<const randomx::Item*, NotedItems> items;
 };
@@ -47,7 +47,7 @@ struct Launch {
 // A stream, event, graph, pool or library. A library is also the handle of its kernel.
 struct Object {
   std::string kind;
-  int card;
+  int ordinal;
   std::set<int> readers;         // Of a pool.
   std::vector<Launch> launches;  // Of a graph.
   bool is_assembled = false;     // Of a library.
@@ -55,7 +55,7 @@ struct Object {
 
 struct State {
   std::mutex mutex;
-  std::deque<CardState> cards;
+  std::deque<GpuState> gpus;
   Links links = Links::kNone;
   int driver_version = 0;
   std::map<const uint8_t*, Allocation> allocations;
@@ -63,8 +63,8 @@ struct State {
 
   // The allocation that holds `address`, or null.
   Allocation* Holding(const void* address);
-  bool CanReach(int card, const Allocation& allocation) const;
-  size_t UsedBytes(int card) const;
+  bool CanReach(int ordinal, const Allocation& allocation) const;
+  size_t UsedBytes(int ordinal) const;
 };
 
 State& TheState();
@@ -75,6 +75,6 @@ std::map<const void*, std::string>& KernelNames();
 size_t ArgumentSize(const void* kernel);
 
 // Does what the kernel would, as far as the back end can tell. The state is locked.
-cudaError_t RunKernel(int card, const Launch& launch);
+cudaError_t RunKernel(int ordinal, const Launch& launch);
 
 }  // namespace rxhash::stand_in

@@ -1,0 +1,77 @@
+// The stages of a hash on the GPU, in the order in which they run.
+#pragma once
+
+#include "engine/backend.h"
+#include "engine/cuda/hash/launch_shape.h"
+#include "engine/cuda/kernel_call.h"
+#include "engine/cuda/vm/compiler.h"
+#include "engine/cuda/vm/hash_state.h"
+#include "engine/cuda/vm/scratchpad.h"
+
+namespace rxhash::cuda {
+
+// What one hash starts from.
+struct HashInput {
+  const uint8_t* bytes;
+  size_t size;
+  const SegmentTable* segments;
+};
+
+// What a hash needs beside its scratchpad and state.
+struct Workspace {
+  vm::CompiledProgram compiled;
+  vm::CompilerScratch scratch;
+  randomx::ProgramBytes program;
+  randomx::AesState seed;
+  uint32_t rank;  // Among the hashes whose programs have the same cost.
+};
+
+// Hashes run in order of their programs' rows, longest first, so that the teams of a warp finish together.
+inline constexpr uint32_t kCostCount = 512;
+struct Counters {
+  std::array<uint32_t, kCostCount> hashes_by_cost;  // Zero them before each program.
+  uint32_t next_visit;                              // Zero between launches.
+};
+
+// What every stage gets: a view of device memory for `count` hashes. Each array has an element for each hash unless it
+// says otherwise.
+struct KernelArgs {
+  randomx::VmParams params;
+  bool on_chip;  // As the shape of its VM kernel is.
+  uint32_t count;
+  uint32_t part_size;  // Each so many hashes are ordered among themselves, and numbered from zero in `order`.
+  const HashInput* inputs;
+  uint8_t* scratchpads;
+  vm::HashState* states;
+  Workspace* workspaces;
+  uint32_t* order;
+  uint32_t* group_visits;         // Zero between launches.
+  Counters* counters;             // One for each part.
+  uint32_t* missing_items;        // Lookahead(params) each. Null if every item is stored.
+  randomx::Item* computed_items;  // The same.
+  WorkResult* results;
+
+  RXHASH_HOST_DEVICE uint8_t* Scratchpad(uint32_t hash) const {
+    return scratchpads + size_t{hash} * vm::PlaceOf(params.l3_size);
+  }
+};
+
+KernelCall SeedKernel(const KernelArgs& args);
+KernelCall FillKernel(const KernelArgs& args);
+
+// For each program:
+KernelCall GenerateKernel(const KernelArgs& args, bool first_program);
+KernelCall CompileKernel(const KernelArgs& args);
+KernelCall OrderKernel(const KernelArgs& args);
+KernelCall ExecuteKernel(const KernelArgs& args, const ExecuteShape& shape,
+                         uint32_t turn_count);  // Until all turns have run.
+
+KernelCall FingerprintKernel(const KernelArgs& args);
+KernelCall FinishKernel(const KernelArgs& args);
+
+// These let the kernels use a GPU's shared memory, and fail if the build has no code for it. The second gives the
+// architecture that the code was written for, such as 80.
+absl::Status PrepareSweepKernels(Gpu gpu);
+absl::StatusOr<int> PrepareExecuteKernel(Gpu gpu, size_t shared_bytes);
+
+}  // namespace rxhash::cuda
