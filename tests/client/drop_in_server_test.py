@@ -113,6 +113,14 @@ class DropInServerTest(unittest.TestCase):
         self.assertIn("sending no token, since RXHASH_SERVER names another server", program.notices[0])
         self.assertEqual(tokens, ["Bearer secret", None])
 
+    def test_no_hash_comes_in_the_clear_from_beyond_loopback_unless_that_is_allowed(self) -> None:
+        server = self.enterContext(StandInServer())
+        address = server.address.replace("127.0.0.1", "0.0.0.0")  # The same server, by a name that is not loopback's.
+        program = Program(self, address)
+        self.assertEqual((program.hash(), server.requests), (HASH, []))
+        self.assert_one_notice(program, "without TLS.*RXHASH_CLIENT_ALLOW_INSECURE")
+        self.assertEqual(Program(self, address, RXHASH_CLIENT_ALLOW_INSECURE="true").hash(), STAND_IN_HASH)
+
     def test_a_program_may_cancel_a_thread_fork_while_the_relay_starts_and_wait_for_all_its_children(self) -> None:
         guest = build_guest(scratch_folder(self))
         server = self.enterContext(StandInServer())
