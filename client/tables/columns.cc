@@ -5,7 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/tables/cells.h"
 #include "client/tables/spelling.h"
+#include "engine/randomx/algorithm.h"
 
 namespace rxhash::tables {
 namespace {
@@ -76,6 +78,14 @@ std::string Listed(std::vector<std::string> names) {
   return absl::StrJoin(names, ", ") + (count > kMostNames ? absl::StrCat(" and ", count - kMostNames, " more") : "");
 }
 
+// Whether the text is what an optional column would hold, of those that can change a verdict.
+bool CouldChangeTheVerdict(Column column, const std::string& text) {
+  if (column == kAlgorithm || column == kAlgo) return randomx::FindAlgorithm(text) != nullptr;
+  const size_t byte_count = ReadHex("", text).value_or("").size();
+  if (column == kNonce) return byte_count > 0 || ReadWholeNumber(text);
+  return column >= kClaimedHash && byte_count == sizeof(Hash256);
+}
+
 }  // namespace
 
 bool Layout::NamesAProof(const std::vector<std::string>& names, const TableNeeds& needs) {
@@ -128,6 +138,19 @@ absl::Status Layout::Assign(const TableNeeds& needs) {
   return absl::OkStatus();
 }
 
+// A name that the user keeps is the user's own.
+void Layout::FindMisspellings(const TableNeeds& needs) {
+  for (size_t i = 0; i < names_.size(); ++i) {
+    if (Reads(i) || std::ranges::count(kept_positions_, std::optional(i)) > 0) continue;
+    const std::string folded = Folded(names_[i]);
+    const auto near = NearMiss(folded, FoldedColumnNames());
+    if (!near || FoldedColumnNames()[*near] == folded) continue;
+    const ColumnName& meant = kColumnNames[*near];
+    if (Has(meant.column) || Meaning(std::string(meant.name), needs) == nullptr) continue;
+    misspellings_.push_back({i, meant.column, std::string(meant.name)});
+  }
+}
+
 absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNeeds& needs) {
   Layout layout;
   layout.names_ = std::move(names);
@@ -146,6 +169,7 @@ absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNee
   }
   if (has(kKey) && needs.has_key)
     return absl::InvalidArgumentError("has a column of keys, so --key would have no effect");
+  layout.FindMisspellings(needs);
   return layout;
 }
 
@@ -172,6 +196,11 @@ Row Layout::Pick(int64_t line_number, std::vector<Cell> fields) const {
   for (const auto& position : kept_positions_)
     row.kept.push_back(position && *position < fields.size() ? fields[*position].text : "");
   if (fields.size() < names_.size()) return row;
+  for (const auto& [position, column, meant] : misspellings_) {
+    if (!CouldChangeTheVerdict(column, fields[position].text)) continue;
+    row.fault = absl::InvalidArgumentError(absl::StrCat("\"", names_[position], "\" may be a slip for ", meant,
+                                                        "; rename it, or if it is your own, name it in --keep"));
+  }
   row.announces_job = method_position_ && fields[*method_position_].text == "job";
   for (size_t column = 0; column < kCellCount; ++column) {
     if (positions_[column]) row.cells[column] = std::move(fields[*positions_[column]]);
@@ -184,18 +213,14 @@ Row Layout::Pick(int64_t line_number, std::vector<Cell> fields) const {
 void Layout::Describe(const char* noun, const TableNeeds& needs) const {
   std::vector<std::string> used;
   std::vector<std::string> unused;
-  std::vector<std::string> doubts;
   for (size_t i = 0; i < names_.size(); ++i) {
     const bool is_used = Reads(i) || std::ranges::count(kept_positions_, std::optional(i)) > 0;
     (is_used ? used : unused).push_back(names_[i].empty() ? absl::StrCat("(number ", i + 1, ")") : names_[i]);
-    const std::string folded = Folded(names_[i]);
-    const auto near = Reads(i) ? std::nullopt : NearMiss(folded, FoldedColumnNames());
-    if (!near || FoldedColumnNames()[*near] == folded || Has(kColumnNames[*near].column)) continue;
-    doubts.push_back(
-        absl::StrCat("\"", names_[i], "\" is not checked; did you mean ", std::string(kColumnNames[*near].name), "?"));
   }
   needs.tell(absl::StrCat(noun, " used: ", Listed(used), unused.empty() ? "" : "; not used: " + Listed(unused)));
-  for (const std::string& doubt : doubts) needs.tell(doubt);
+  for (const Misspelling& slip : misspellings_) {
+    needs.tell(absl::StrCat("\"", names_[slip.position], "\" is not used; did you mean ", slip.meant, "?"));
+  }
 }
 
 }  // namespace rxhash::tables

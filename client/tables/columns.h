@@ -86,7 +86,8 @@ class Layout {
   // Fails unless every name of --keep is there.
   absl::Status CheckKept(const TableNeeds& needs) const;
 
-  // A row of fewer fields than names gets only its kept values.
+  // A row of fewer fields than names gets only its kept values. One with a claim, a nonce or an algorithm under a
+  // misspelled name gets a fault, since its verdict would rest on leaving that out.
   Row Pick(int64_t line_number, std::vector<Cell> fields) const;
 
   // Tells the user which names are used and which are not.
@@ -94,12 +95,21 @@ class Layout {
 
  private:
   absl::Status Assign(const TableNeeds& needs);
+  void FindMisspellings(const TableNeeds& needs);
   bool Has(Column column) const;
+
+  // A name that is a slip away from that of a column which the table lacks.
+  struct Misspelling {
+    size_t position;
+    Column column;
+    std::string meant;
+  };
 
   std::vector<std::string> names_;
   std::array<std::optional<size_t>, kColumnCount> positions_;
   std::vector<std::pair<Column, size_t>> claim_positions_;
   std::vector<std::optional<size_t>> kept_positions_;
+  std::vector<Misspelling> misspellings_;
   std::optional<size_t> method_position_;
   bool has_job_id_ = false;
 };

@@ -90,7 +90,7 @@ class ProofReader {
           Require(row_.HasValue(kInput) || !row_.Has(kBlock), "the row has neither an input nor a block"));
       return Bytes(kInput, "input");
     }
-    RXHASH_ASSIGN_OR_RETURN(const std::string blob, Bytes(kBlock, "block"));
+    RXHASH_ASSIGN_OR_RETURN(std::string blob, Bytes(kBlock, "block"));
     if (!row_.HasValue(kInput)) return blob;
     RXHASH_ASSIGN_OR_RETURN(const std::string input, Bytes(kInput, "input"));
     const auto block = monero::ParseBlock(AsBytes(blob));

@@ -189,6 +189,13 @@ class ReadingsTest(unittest.TestCase):
         text = table({"seed_hash": "", "blob": BLOCK_BLOB, "difficulty": 1})
         self.assertIn("key is empty", rxhash(self.server.address, "verify", "--file=-", stdin=text, status=2).stdout)
 
+    def test_a_value_under_a_misspelled_name_is_not_left_out(self) -> None:
+        for name, value in (("reslut", "00" * 32), ("nonec", "0000000a"), ("algoritm", "rx/wow")):
+            row = {"input": "cd", "difficulty": 1, name: value}
+            self.expect("cd", table(row, row | {name: "n/a"}), gives="error valid", says="--keep")
+            flags = ("verify", "--key=ab", "--file=-", f"--keep={name}")
+            self.assertEqual(rxhash(self.server.address, *flags, stdin=lines(row)).rows[1][:2], [value, "valid"])
+
     def test_an_empty_claim_alone_checks_nothing(self) -> None:
         run = rxhash(self.server.address, "verify", "--key=ab", "--input=cd", "--claimed-hash", "", status=2)
         self.assertIn("--difficulty is required", run.stderr)
