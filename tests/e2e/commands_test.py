@@ -157,7 +157,9 @@ class CommandsTest(unittest.TestCase):
     def test_a_generated_chain_is_valid_and_has_librandomxs_hashes(self) -> None:
         folder = f"--data_dir={scratch_folder(self)}"
         run(BIN / "chain_bench", "make", folder, "--blocks=5")
-        printed = rxhash(self.server, "verify-chain", folder.replace("_", "-", 1), "--print-blocks").stdout
+        printed = rxhash(
+            self.server, "verify-chain", folder.replace("_", "-", 1), "--network=regtest", "--print-blocks"
+        ).stdout
         self.assertIn("mismatches 0", run(BIN / "chain_bench", "compare", folder, "--samples=1", stdin=printed))
 
     def test_bench_measures_in_each_way(self) -> None:
