@@ -2,6 +2,7 @@
 
 import json
 import unittest
+from collections.abc import Mapping
 
 from client_support import Run, rxhash
 from deploy_support import BLOCK_BLOB
@@ -28,11 +29,11 @@ def tari(nonce: int) -> str:
     return f"000000{'ab' * 32}{nonce:016x}02{'00' * 32}"
 
 
-def table(*rows: dict[str, object]) -> str:
+def table(*rows: Mapping[str, object]) -> str:
     return "".join(",".join(map(str, line)) + "\n" for line in [list(rows[0]), *(row.values() for row in rows)])
 
 
-def lines(*rows: dict[str, object]) -> str:
+def lines(*rows: Mapping[str, object]) -> str:
     return "\n".join(map(json.dumps, rows))
 
 
@@ -131,8 +132,9 @@ class ReadingsTest(unittest.TestCase):
     def test_compact_bits_are_no_stratum_target(self) -> None:
         for bits, verdict in (("2001ffff", "low_difficulty"), ("2007ffff", "valid")):  # Difficulties 128 and 32.
             good = header("01000000", bits)
-            rows = ({"target": bits}, {"target": bytes.fromhex(bits)[::-1].hex()}, {"bits": bits})
-            for row in (*rows, {"bits": int(bits, 16)}):
+            rows: list[dict[str, object]] = [{"target": bits}, {"target": bytes.fromhex(bits)[::-1].hex()}]
+            rows += [{"bits": bits}, {"bits": int(bits, 16)}]
+            for row in rows:
                 self.expect(good, lines({"input": good} | row), gives=verdict)
         for good in (header("01000000", "1d00ffff"), BLOCK_BLOB):
             text = table({"input": good, "target": "2001ffff"})
