@@ -41,7 +41,7 @@ set_target_properties(rxhash_client PROPERTIES EXPORT_NAME client)
 set_target_properties(rxhash_proto PROPERTIES EXPORT_NAME proto)
 target_compile_features(rxhash_client INTERFACE cxx_std_20)
 rxhash_export(client rxhash_client rxhash_proto)
-install(DIRECTORY client/include/rxhash proto/rxhash ${PROJECT_BINARY_DIR}/proto/rxhash DESTINATION include
+install(DIRECTORY client/sdk/include/rxhash proto/rxhash ${PROJECT_BINARY_DIR}/proto/rxhash DESTINATION include
         COMPONENT development FILES_MATCHING PATTERN *.h PATTERN *.proto)
 
 # The headers behind rxhash/crypto.h include one another by their paths in this repository, so they keep those.

@@ -20,7 +20,7 @@ enum class DeviceKind { kCpu, kGpu };
 // device's placement says.
 enum class Mode { kLight, kFast };
 
-// What holding one key costs, beyond the host's copy of its cache.
+// What holding one key costs, beyond the CPU's copy of its cache.
 struct KeyCost {
   size_t host_bytes = 0;
   size_t device_bytes = 0;     // Counts against DeviceInfo::key_memory_bytes.
@@ -39,7 +39,7 @@ struct ModeInfo {
   double min_batch_seconds = 0.0;  // For a batch of one.
 };
 
-// How a device builds caches by itself, without the host's.
+// How a device builds caches by itself, without the CPU's.
 struct CacheBuildInfo {
   size_t max_key_count = 0;  // In one call of BuildKeys. Zero if the device cannot.
   double seconds = 0.0;      // A first guess. One call takes about as long for many keys as for one.
@@ -52,13 +52,13 @@ struct DeviceInfo {
   std::string model;
   std::string code_path;        // Which code runs, and why where a faster one exists.
   size_t worker_count = 1;      // How many workers keep the device busy.
-  size_t key_memory_bytes = 0;  // The device's own memory for keys. Zero for the CPU, whose keys are on the host.
+  size_t key_memory_bytes = 0;  // The device's own memory for keys. Zero for the CPU, whose keys are in host memory.
   size_t scratchpad_bytes = 0;  // Of worker_count workers: device memory for a GPU, host memory for the CPU.
   size_t driver_bytes = 0;      // Host memory that its driver takes. The devices of a process share it.
   ModeInfo light;
   ModeInfo fast;
   CacheBuildInfo cache_build;
-  std::string uuid;  // Of a card, as nvidia-smi shows them.
+  std::string uuid;  // Of a GPU, as nvidia-smi shows them.
   std::string pci_address;
 
   // The devices that say so have one dataset between them for each key, and each holds a part of it.
@@ -67,7 +67,7 @@ struct DeviceInfo {
   // - So fast mode rests on all of them. While one is out, the others' datasets must not be used, and what they have
   //   computed in fast mode is as doubtful as its own results.
   // - A call that fails through another's fault gives ResourceExhausted, and that device's fault() has the cause.
-  // - They spot-check a new dataset themselves, since only they can tell whose part is wrong.
+  // - They check a new dataset themselves, since only they can tell whose part is wrong.
   // They build no caches.
   bool shares_datasets = false;
 
@@ -81,7 +81,7 @@ class DeviceKey {
   virtual ~DeviceKey() = default;
   virtual Mode mode() const = 0;
 
-  // The items as a hash on the device would get them, for spot checks against randomx::ComputeDatasetItem.
+  // The items as a hash on the device would get them, for comparing with randomx::ComputeDatasetItem.
   virtual absl::StatusOr<std::vector<randomx::Item>> ReadItems(std::span<const uint32_t> indices) const = 0;
 };
 
@@ -93,19 +93,19 @@ struct BuildControl {
   std::function<void(double fraction)> on_progress;  // May be empty, and may be called from several threads.
 };
 
-struct WorkItem {
+struct BatchItem {
   const DeviceKey* key = nullptr;  // From this back end, for the cache parameters of the batch's algorithm.
   ByteSpan input;
 };
 
-struct WorkResult {
+struct BatchResult {
   Hash256 hash{};
 };
 
 // Any number of items, which may differ in key, mode and length. Runs fastest with each key's items side by side.
 struct Batch {
   const randomx::Algorithm* algorithm = nullptr;
-  std::span<const WorkItem> items;
+  std::span<const BatchItem> items;
   StopCheck should_stop;
   bool gives_way = false;  // Whether a CPU worker offers its core to waiting threads after each program.
   // The likely first input of the worker's next batch. A CPU worker fills a scratchpad for it in this batch's last
@@ -119,7 +119,7 @@ class Worker {
   virtual ~Worker() = default;
 
   // Blocks until `results`, one for each item, are written. After an error none of them counts.
-  virtual absl::Status Run(const Batch& batch, std::span<WorkResult> results) = 0;
+  virtual absl::Status Run(const Batch& batch, std::span<BatchResult> results) = 0;
 };
 
 // One device: a GPU, or all the CPU's cores. Thread-safe, and keys can be loaded while batches run.
@@ -139,7 +139,7 @@ class Backend {
                                                              const BuildControl& control) = 0;
 
   // Builds the caches of `keys` in the device's own memory, all at once, and gives each key in light mode. Nothing has
-  // compared these caches with the host's. Only for a device whose info().cache_build offers it.
+  // compared these caches with the CPU's. Only for a device whose info().cache_build offers it.
   virtual absl::StatusOr<std::vector<std::unique_ptr<DeviceKey>>> BuildKeys(const randomx::CacheParams& /*params*/,
                                                                             std::span<const ByteSpan> /*keys*/,
                                                                             const BuildControl& /*control*/) {

@@ -11,7 +11,7 @@ PATH=$tools_dir/bin:$PATH:/usr/sbin
 build_packages=(
   cmake g++ ninja-build pkgconf
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc
-  libabsl-dev libcli11-dev libcurl4-openssl-dev libevent-dev liblmdb-dev libssl-dev
+  libabsl-dev libcli11-dev libcurl4-openssl-dev libevent-dev libssl-dev
   nlohmann-json3-dev ocl-icd-opencl-dev prometheus-cpp-dev
 )
 # The JIT's assembler.
@@ -20,10 +20,11 @@ case $(uname -m) in
   aarch64) build_packages+=(libasmjit-dev) ;;
 esac
 test_packages=(
-  libgmock-dev libgmp-dev libgtest-dev librandomx-dev libsodium-dev
+  libgmock-dev libgmp-dev libgtest-dev liblmdb-dev librandomx-dev libsodium-dev
   curl dpkg-dev file git haproxy jq monero openapi-specification openssl pocl-opencl-icd procps prometheus
   python3 python3-grpcio python3-jsonschema python3-protobuf python3-yaml
 )
+fuzz_packages=(clang-19 libclang-rt-19-dev)
 lint_packages=(clang-format-19 clang-tidy-22 git jq shellcheck)
 
 # What Debian lacks comes from conda-forge: COMMAND:PACKAGE.

@@ -9,9 +9,9 @@ set(health ${CMAKE_CURRENT_BINARY_DIR}/grpc/health/v1/health)
 set(errors ${CMAKE_CURRENT_BINARY_DIR}/google_rpc)
 add_custom_command(
   OUTPUT ${health}.pb.cc ${health}.pb.h ${errors}.pb.cc ${errors}.pb.h
-  COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR}/rpc --cpp_out=.
+  COMMAND protobuf::protoc -I${CMAKE_CURRENT_SOURCE_DIR}/grpc/standard --cpp_out=.
           grpc/health/v1/health.proto google_rpc.proto
-  DEPENDS rpc/google_rpc.proto rpc/grpc/health/v1/health.proto)
+  DEPENDS grpc/standard/google_rpc.proto grpc/standard/grpc/health/v1/health.proto)
 add_library(rxhash_standard_proto STATIC ${health}.pb.cc ${errors}.pb.cc)
 target_include_directories(rxhash_standard_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(rxhash_standard_proto PUBLIC protobuf::libprotobuf)
@@ -26,12 +26,16 @@ file(READ ${openapi} openapi)
 file(CONFIGURE OUTPUT openapi.inc CONTENT "R\"yaml(@openapi@)yaml\"" @ONLY)
 
 rxhash_library(rxhash_server
-  SOURCES access.cc algorithm_file.cc context.cc devices.cc endpoint.cc errors.cc events.cc invocation.cc line_writer.cc log.cc metrics.cc
-          options.cc process.cc server.cc supervisor.cc text.cc tls.cc validate.cc watchdog.cc
+  SOURCES base/line_writer.cc base/log.cc base/process.cc base/text.cc
+          config/access.cc config/algorithm_file.cc config/endpoint.cc config/invocation.cc config/options.cc config/tls.cc
           net/acceptor.cc net/connection.cc net/event_loop.cc net/port.cc net/ports.cc
+          telemetry/events.cc telemetry/metrics.cc
+          api/context.cc api/convert.cc api/errors.cc api/jobs.cc api/validate.cc
+          json/message.cc json/one_hash.cc
+          grpc/call.cc grpc/library_log.cc grpc/listener.cc grpc/service.cc grpc/verify_stream.cc
           http/api.cc http/batch.cc http/call.cc http/json_routes.cc http/listener.cc http/monitoring.cc http/seeded_routes.cc
-          json/message.cc json/one_hash.cc pool/listener.cc
-          rpc/call.cc rpc/convert.cc rpc/jobs.cc rpc/library_log.cc rpc/listener.cc rpc/service.cc rpc/verify_stream.cc
+          pool/listener.cc
+          devices.cc server.cc supervisor.cc watchdog.cc
   LIBRARIES rxhash_proto rxhash_service rxhash_standard_proto
             absl::cord absl::str_format absl::synchronization absl::time)
 target_link_libraries(rxhash_server PRIVATE CLI11::CLI11 gRPC::grpc++_reflection nlohmann_json::nlohmann_json

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "server/log.h"
+#include "server/base/log.h"
 
 namespace rxhash::server {
 

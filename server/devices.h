@@ -1,7 +1,7 @@
 // Opens the back ends that the options ask for.
 #pragma once
 
-#include "server/options.h"
+#include "server/config/options.h"
 
 namespace rxhash::server {
 

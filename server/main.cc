@@ -4,11 +4,11 @@
 #include <filesystem>
 #include <iostream>
 
-#include "server/line_writer.h"
-#include "server/process.h"
+#include "server/base/line_writer.h"
+#include "server/base/process.h"
+#include "server/base/text.h"
+#include "server/config/tls.h"
 #include "server/supervisor.h"
-#include "server/text.h"
-#include "server/tls.h"
 
 namespace rxhash::server {
 namespace {

@@ -3,8 +3,8 @@
 #include "absl/strings/str_cat.h"
 #include "engine/cpu/pages.h"
 #include "engine/system/status.h"
+#include "server/base/text.h"
 #include "server/http/routes.h"
-#include "server/text.h"
 
 namespace rxhash::server {
 namespace {

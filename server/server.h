@@ -1,12 +1,12 @@
 // A whole server: the engine and the ports in front of it.
 #pragma once
 
-#include "server/context.h"
+#include "server/api/context.h"
+#include "server/config/tls.h"
 #include "server/devices.h"
-#include "server/events.h"
 #include "server/http/listener.h"
 #include "server/pool/listener.h"
-#include "server/tls.h"
+#include "server/telemetry/events.h"
 #include "server/watchdog.h"
 
 namespace rxhash::server {

@@ -9,10 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "server/line_writer.h"
-#include "server/process.h"
+#include "server/base/line_writer.h"
+#include "server/base/process.h"
+#include "server/base/text.h"
 #include "server/server.h"
-#include "server/text.h"
 
 namespace rxhash::server {
 namespace {

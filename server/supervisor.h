@@ -1,7 +1,7 @@
 // The life of the server's process: its start, its signals, and its exit.
 #pragma once
 
-#include "server/options.h"
+#include "server/config/options.h"
 
 namespace rxhash::server {
 

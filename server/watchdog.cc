@@ -1,8 +1,8 @@
 #include "server/watchdog.h"
 
 #include "absl/strings/str_cat.h"
-#include "server/process.h"
-#include "server/text.h"
+#include "server/base/process.h"
+#include "server/base/text.h"
 
 namespace rxhash::server {
 namespace {

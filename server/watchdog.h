@@ -3,8 +3,8 @@
 
 #include <thread>
 
-#include "server/context.h"
-#include "server/rpc/listener.h"
+#include "server/api/context.h"
+#include "server/grpc/listener.h"
 
 namespace rxhash::server {
 

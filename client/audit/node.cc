@@ -3,7 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "client/audit/node_replies.h"
 #include "client/audit/portable_storage.h"
-#include "client/lanes.h"
+#include "client/sdk/ordered_calls.h"
 
 namespace rxhash::audit {
 namespace {

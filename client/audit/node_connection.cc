@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
-#include "client/addresses.h"
+#include "client/sdk/addresses.h"
 
 namespace rxhash::audit {
 namespace {

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "client/audit/source.h"
-#include "client/call_group.h"
+#include "client/sdk/call_group.h"
 
 namespace rxhash::audit {
 

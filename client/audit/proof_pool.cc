@@ -1,6 +1,6 @@
 #include "client/audit/proof_pool.h"
 
-#include "client/connection.h"
+#include "client/sdk/connection.h"
 
 namespace rxhash::audit {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "client/audit/ledger.h"
 #include "client/audit/source.h"
-#include "client/call_group.h"
+#include "client/sdk/call_group.h"
 #include "rxhash/job.h"
 
 namespace rxhash::audit {

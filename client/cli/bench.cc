@@ -82,8 +82,8 @@ absl::StatusOr<std::vector<std::string>> HashHere(const randomx::Algorithm& algo
       if (!key.ok()) return key.status();
       loaded = &item.key();
     }
-    const WorkItem work{key->get(), AsBytes(item.input())};
-    WorkResult result;
+    const BatchItem work{key->get(), AsBytes(item.input())};
+    BatchResult result;
     if (absl::Status ran = (*worker)->Run({&algorithm, {&work, 1}}, {&result, 1}); !ran.ok()) return ran;
     hashes.emplace_back(AsText(result.hash));
   }

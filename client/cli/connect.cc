@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
-#include "client/connection.h"
+#include "client/sdk/connection.h"
 #include "client/tables/cells.h"
 #include "client/tables/csv.h"
 #include "engine/system/status.h"

@@ -12,7 +12,7 @@
 #include "client/cli/interruption.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
-#include "client/connection.h"
+#include "client/sdk/connection.h"
 #include "engine/system/status.h"
 
 namespace rxhash::cli {
@@ -260,7 +260,7 @@ class KeyFollower {
 
   static Record PinRecord(const std::string& role, const v1::Key& key) {
     v1::Mode best = v1::MODE_UNSPECIFIED;
-    for (const v1::KeyCopy& copy : key.copies()) {
+    for (const v1::KeyCopy& copy : key.forms()) {
       if (copy.state() == v1::KEY_STATE_ACTIVE) best = std::max(best, copy.mode());
     }
     return Record()

@@ -5,7 +5,7 @@
 #include <future>
 #include <list>
 
-#include "client/compat/relay_socket.h"
+#include "client/drop_in/relay_socket.h"
 
 namespace rxhash::cli {
 namespace {

@@ -1,4 +1,4 @@
-// `rxhash relay`, which calls the server for our librandomx. client/compat/relay_socket.h has what they say.
+// `rxhash relay`, which calls the server for our librandomx. client/drop_in/relay_socket.h has what they say.
 #pragma once
 
 #include "client/cli/commands.h"

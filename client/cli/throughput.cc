@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/each_server.h"
 #include "client/cli/progress.h"
-#include "client/plan.h"
+#include "client/sdk/plan.h"
 #include "engine/crypto/blake2b.h"
 #include "rxhash/job.h"
 

@@ -1,6 +1,6 @@
 """Verifies one share through rxhashd: verify_share.py SERVER KEY BLOB DIFFICULTY
 
-It needs the modules that protoc makes from rxhash.proto; docs/pool.md has the command.
+It needs the modules that protoc makes from rxhash.proto; docs/guides/pool.md has the command.
 """
 
 import json

@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f deploy/docker/Dockerfile --target cpu -t rxhash:0.1.0 .
-#   docker build -f deploy/docker/Dockerfile --target cuda -t rxhash:0.1.0-cuda .
+#   docker build -f deploy/docker/Dockerfile --target cpu -t rxhash:VERSION .
+#   docker build -f deploy/docker/Dockerfile --target cuda -t rxhash:VERSION-cuda .
 # The server listens on every IPv4 address, so it starts only with TLS or --allow-insecure.
 
 # Any Debian 12, and any image that has the CUDA Toolkit in /usr/local/cuda-13.0.

@@ -29,14 +29,14 @@ absl::Status CheckHashes(randomx::Algorithm algorithm, const randomx::DatasetRea
   algorithm.vm.program_count = 2;
   algorithm.vm.iteration_count = 4;
   algorithm.vm.l2_size = algorithm.vm.l3_size = algorithm.vm.l1_size;
-  const std::array items = {WorkItem{&key, AsBytes("first")}, WorkItem{&key, AsBytes("second")}};
+  const std::array items = {BatchItem{&key, AsBytes("first")}, BatchItem{&key, AsBytes("second")}};
   std::vector<uint8_t> scratchpad(algorithm.vm.l3_size);
   std::array<Hash256, items.size()> expected;
   for (size_t i = 0; i < items.size(); ++i)
     expected[i] = InterpretHash(algorithm.vm, items[i].input, read_item, scratchpad);
-  std::array<WorkResult, items.size()> results;
+  std::array<BatchResult, items.size()> results;
   if (absl::Status status = worker.Run({&algorithm, items}, results); !status.ok()) return status;
-  if (std::ranges::equal(results, expected, {}, &WorkResult::hash)) return absl::OkStatus();
+  if (std::ranges::equal(results, expected, {}, &BatchResult::hash)) return absl::OkStatus();
   return absl::InternalError("compiled programs give a wrong hash");
 }
 

@@ -13,7 +13,7 @@ namespace {
 // Keeps the busiest parts of neighbouring scratchpads, their beginnings, out of the same cache sets.
 constexpr size_t kLaneStagger = 16 << 10;
 
-const CpuKey& KeyOf(const WorkItem& item) { return static_cast<const CpuKey&>(*item.key); }
+const CpuKey& KeyOf(const BatchItem& item) { return static_cast<const CpuKey&>(*item.key); }
 
 absl::Status CheckForStop(const Batch& batch) {
   return batch.should_stop && batch.should_stop() ? absl::CancelledError("the batch was cancelled") : absl::OkStatus();
@@ -23,10 +23,10 @@ class InterpretingWorker : public Worker {
  public:
   explicit InterpretingWorker(Mapping scratchpad) : scratchpad_(std::move(scratchpad)) {}
 
-  absl::Status Run(const Batch& batch, std::span<WorkResult> results) override {
+  absl::Status Run(const Batch& batch, std::span<BatchResult> results) override {
     for (size_t i = 0; i < batch.items.size(); ++i) {
       if (absl::Status status = CheckForStop(batch); !status.ok()) return status;
-      const WorkItem& item = batch.items[i];
+      const BatchItem& item = batch.items[i];
       const auto read_item = [&key = KeyOf(item)](uint32_t index) {
         randomx::Item value;
         key.Fetch({&index, 1}, &value);
@@ -53,12 +53,12 @@ class JitWorker : public Worker {
         seeds_(tuning.lanes()),
         programs_(tuning.lanes()) {}
 
-  absl::Status Run(const Batch& batch, std::span<WorkResult> results) override {
+  absl::Status Run(const Batch& batch, std::span<BatchResult> results) override {
     const randomx::VmParams& params = batch.algorithm->vm;
-    std::span<const WorkItem> finished;
+    std::span<const BatchItem> finished;
     const bool first_is_filled = TakeFilledAhead(batch);
     for (size_t begun = 0;;) {
-      const std::span<const WorkItem> next = FirstGroup(params, batch.items.subspan(begun));
+      const std::span<const BatchItem> next = FirstGroup(params, batch.items.subspan(begun));
       if (!next.empty()) {
         if (absl::Status status = CheckForStop(batch); !status.ok()) return status;
       }
@@ -82,7 +82,7 @@ class JitWorker : public Worker {
   }
 
  private:
-  std::span<const WorkItem> FirstGroup(const randomx::VmParams& params, std::span<const WorkItem> items) const {
+  std::span<const BatchItem> FirstGroup(const randomx::VmParams& params, std::span<const BatchItem> items) const {
     if (items.empty()) return items;
     const size_t lanes = items[0].key->mode() == Mode::kFast ? 1 : lockstep_items_ / KnownItems(params);
     size_t size = 1;

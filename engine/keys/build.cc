@@ -9,13 +9,13 @@ namespace rxhash::keys {
 namespace {
 
 // A fault in a stretch this long is always found, and checking takes under a millisecond.
-constexpr uint32_t kSpotCheckStretch = randomx::kDatasetItemCount / 64;
+constexpr uint32_t kCheckedStretch = randomx::kDatasetItemCount / 64;
 
 const DeviceKey& LightCopyOf(const Build& build) {
-  return *build.copies.front()->Source(Way::kCardDataset)->device_key;
+  return *build.copies.front()->Source(BuildMethod::kGpuDataset)->device_key;
 }
 
-// The items that a dataset should hold: by the plain code if the host has the cache, and else by the light copy.
+// The items that a dataset should hold: by the plain code if the CPU has the cache, and else by the light copy.
 absl::StatusOr<std::vector<randomx::Item>> ExpectedItems(const Build& build, std::span<const uint32_t> indices) {
   if (build.cache == nullptr) return LightCopyOf(build).ReadItems(indices);
   std::vector<randomx::Item> items;
@@ -25,61 +25,57 @@ absl::StatusOr<std::vector<randomx::Item>> ExpectedItems(const Build& build, std
 }
 
 // Checks both ends of a new dataset, and a random item of each stretch between them.
-absl::Status SpotCheck(const Build& build, const DeviceKey& dataset) {
+absl::Status CheckDataset(const Build& build, const DeviceKey& dataset) {
   std::minstd_rand random(std::random_device{}());
   std::vector<uint32_t> indices = {0, randomx::kDatasetItemCount - 1};
-  for (uint32_t first = 0; first + kSpotCheckStretch <= randomx::kDatasetItemCount; first += kSpotCheckStretch) {
-    indices.push_back(first + random() % kSpotCheckStretch);
+  for (uint32_t first = 0; first + kCheckedStretch <= randomx::kDatasetItemCount; first += kCheckedStretch) {
+    indices.push_back(first + random() % kCheckedStretch);
   }
-  const absl::StatusOr<std::vector<randomx::Item>> items = dataset.ReadItems(indices);
-  if (!items.ok()) return items.status();
-  const absl::StatusOr<std::vector<randomx::Item>> expected = ExpectedItems(build, indices);
-  if (!expected.ok()) return expected.status();
-  return *items == *expected ? absl::OkStatus() : absl::DataLossError("a new dataset has a wrong item");
+  RXHASH_ASSIGN_OR_RETURN(const std::vector<randomx::Item> items, dataset.ReadItems(indices));
+  RXHASH_ASSIGN_OR_RETURN(const std::vector<randomx::Item> expected, ExpectedItems(build, indices));
+  return items == expected ? absl::OkStatus() : absl::DataLossError("a new dataset has a wrong item");
 }
 
 absl::Status MakeKeys(Build& build, Backend& backend, const CacheBuilder& build_cache) {
   const KeyId& first = build.copies.front()->key->id;
   BuildControl control = {.should_stop = [&] { return build.stop.load(); },
                           .on_progress = [&](double fraction) { build.progress = fraction; }};
-  if (build.way == Way::kCardCaches) {
+  if (build.method == BuildMethod::kGpuCaches) {
     std::vector<ByteSpan> texts;
     texts.reserve(build.copies.size());
     for (const Copy* copy : build.copies) texts.push_back(AsBytes(copy->key->id.bytes));
-    auto keys = backend.BuildKeys(first.params, texts, control);
-    if (!keys.ok()) return keys.status();
-    build.results = *std::move(keys);
+    RXHASH_ASSIGN_OR_RETURN(build.results, backend.BuildKeys(first.params, texts, control));
     return absl::OkStatus();
   }
-  if (build.way == Way::kHostCache) {
+  if (build.method == BuildMethod::kCpuCache) {
     auto cache = build_cache(first.params, AsBytes(first.bytes));
     if (!cache.ok()) return absl::ResourceExhaustedError(cache.status().message());
     build.cache = *std::move(cache);
     control.should_stop = nullptr;  // The slow part is done, and the key may be wanted again by now.
   }
-  auto key = build.way == Way::kCardDataset ? backend.BuildDataset(LightCopyOf(build), control)
-                                            : backend.LoadKey(build.cache, build.form->mode, control);
+  auto key = build.method == BuildMethod::kGpuDataset ? backend.BuildDataset(LightCopyOf(build), control)
+                                                      : backend.LoadKey(build.cache, build.type->mode, control);
   if (!key.ok()) return key.status();
   build.results.push_back(*std::move(key));
-  const bool needs_check = build.form->mode == Mode::kFast && !build.form->info->shares_datasets;
-  return needs_check ? SpotCheck(build, *build.results.front()) : absl::OkStatus();
+  const bool needs_check = build.type->mode == Mode::kFast && !build.type->info->shares_datasets;
+  return needs_check ? CheckDataset(build, *build.results.front()) : absl::OkStatus();
 }
 
 }  // namespace
 
-void Build::Run(Backend& backend, const CacheBuilder& build_cache, const Clock& clock, Observer& observer) {
+void Build::Run(Backend& backend, const CacheBuilder& build_cache, const Clock& clock, KeyObserver& observer) {
   try {
     status = MakeKeys(*this, backend, build_cache);
   } catch (const std::bad_alloc&) {
-    status = absl::ResourceExhaustedError("the host is out of memory");
+    status = absl::ResourceExhaustedError("host memory ran out");
   } catch (const std::system_error& error) {
     status = absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
   }
   if (absl::IsCancelled(status) && !stop) status = absl::InternalError("it gave up a key unasked");
   if (!status.ok()) results.clear();
-  if (!status.ok() || way != Way::kHostCache) cache.reset();
+  if (!status.ok() || method != BuildMethod::kCpuCache) cache.reset();
   const double seconds = ToSeconds(clock.Now() - start);
-  for (const Copy* copy : copies) observer.OnBuild({copy->key->id, form->event_device(), form->mode, seconds, status});
+  for (const Copy* copy : copies) observer.OnBuild({copy->key->id, type->event_device(), type->mode, seconds, status});
 }
 
 }  // namespace rxhash::keys

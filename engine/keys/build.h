@@ -9,20 +9,20 @@
 namespace rxhash::keys {
 
 struct Copy;
-struct Form;
+struct CopyType;
 
 // How a copy is made.
-enum class Way {
-  kHostCache,    // Argon2d on one of the host's cores.
-  kLoad,         // From the host's cache.
-  kCardCaches,   // Argon2d on a card, for many keys at once.
-  kCardDataset,  // From the light copy on the same card.
+enum class BuildMethod {
+  kCpuCache,    // Argon2d on one of the CPU's cores.
+  kLoad,        // From the CPU's cache.
+  kGpuCaches,   // Argon2d on a GPU, for many keys at once.
+  kGpuDataset,  // From the light copy on the same GPU.
 };
 
-// One copy or, by Way::kCardCaches, the same form of several keys.
+// One copy or, by BuildMethod::kGpuCaches, copies of the same type for several keys.
 struct BuildOrder {
-  Way way = Way::kHostCache;
-  const Form* form = nullptr;
+  BuildMethod method = BuildMethod::kCpuCache;
+  const CopyType* type = nullptr;
   std::vector<const Copy*> copies;
   bool required = false;  // Somebody waits for it.
 };
@@ -30,18 +30,18 @@ struct BuildOrder {
 struct Build : BuildOrder {
   Build(BuildOrder order, Time now) : BuildOrder(std::move(order)), start(now) {}
 
-  // Blocks, sets the results and tells the observer. `backend` is the form's.
-  void Run(Backend& backend, const CacheBuilder& build_cache, const Clock& clock, Observer& observer);
+  // Blocks, sets the results and tells the observer. `backend` is that of the type's device.
+  void Run(Backend& backend, const CacheBuilder& build_cache, const Clock& clock, KeyObserver& observer);
 
   const Time start;
   std::vector<Copy*> sources;                   // It counts as a user of these.
-  std::shared_ptr<const randomx::Cache> cache;  // The host's, if there is one. The result of Way::kHostCache.
-  size_t company = 1;                           // The builds of its form that ended while it ran, itself included.
+  std::shared_ptr<const randomx::Cache> cache;  // The CPU's, if there is one. The result of BuildMethod::kCpuCache.
+  size_t company = 1;                           // The builds of its type that ended while it ran, itself included.
 
   std::atomic<bool> stop = false;
   std::atomic<double> progress = 0.0;
 
-  // As a back end's, or DataLoss for a dataset that failed its spot check.
+  // As a back end's, or DataLoss for a dataset that has a wrong item.
   absl::Status status;
   std::vector<std::unique_ptr<DeviceKey>> results;  // One for each copy.
 };

@@ -34,7 +34,7 @@ enum class State {
 };
 
 // A key on one device in one mode.
-struct FormInfo {
+struct CopyInfo {
   const DeviceInfo* device = nullptr;
   Mode mode = Mode::kLight;
   State state = State::kWaiting;
@@ -47,17 +47,17 @@ struct FormInfo {
 
 struct KeyInfo {
   KeyId id;
-  State state = State::kWaiting;  // kReady as soon as one form is.
+  State state = State::kWaiting;  // kReady as soon as one copy is.
   absl::Status error;             // The cause of kFailed.
   bool pinned = false;
   std::optional<double> pin_seconds_left;  // Absent unless it is pinned and its last pin will lapse.
   size_t host_bytes = 0;                   // Held now, the cache included.
   uint64_t hash_count = 0;
   double idle_seconds = 0.0;
-  std::vector<FormInfo> forms;  // Those that are held or wanted.
+  std::vector<CopyInfo> copies;  // Those that are held or wanted.
 };
 
-// The memory that keys hold on the host or on one GPU.
+// The memory that keys hold in host memory or on one GPU.
 struct MemoryUse {
   size_t budget_bytes = 0;
   size_t cache_bytes = 0;
@@ -67,22 +67,22 @@ struct MemoryUse {
 // The end of a build, whether it succeeded or not.
 struct BuildEvent {
   const KeyId& key;
-  const DeviceInfo* device;  // Null for the host's cache.
-  Mode mode;                 // kLight for the host's cache.
+  const DeviceInfo* device;  // Null for the CPU's cache.
+  Mode mode;                 // kLight for the CPU's cache.
   double seconds;
   absl::Status status;
 };
 
 struct EvictionEvent {
   const KeyId& key;
-  const DeviceInfo* device;  // Null for the host's cache.
+  const DeviceInfo* device;  // Null for the CPU's cache.
   Mode mode;
 };
 
 // For logs and metrics. Called from any thread with no lock held; must be quick.
-class Observer {
+class KeyObserver {
  public:
-  virtual ~Observer() = default;
+  virtual ~KeyObserver() = default;
   virtual void OnBuild(const BuildEvent&) {}
   virtual void OnEviction(const EvictionEvent&) {}
 };

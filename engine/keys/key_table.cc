@@ -22,19 +22,19 @@ std::optional<State> StateOf(const Copy& copy) {
   return copy.intent >= Intent::kNoRoom ? std::optional(State::kWaiting) : std::nullopt;
 }
 
-bool IsShared(const Form& form) { return form.mode == Mode::kFast && form.info->shares_datasets; }
+bool IsShared(const CopyType& type) { return type.mode == Mode::kFast && type.info->shares_datasets; }
 
 }  // namespace
 
-Copy* Copy::Source(Way way) const {
-  if (way == Way::kLoad) return key->host_cache;
-  return way == Way::kCardDataset ? &key->copies[form->index - 1] : nullptr;
+Copy* Copy::Source(BuildMethod method) const {
+  if (method == BuildMethod::kLoad) return key->cpu_cache;
+  return method == BuildMethod::kGpuDataset ? &key->copies[type->index - 1] : nullptr;
 }
 
-void Copy::Free(Observer& observer) {
+void Copy::Free(KeyObserver& observer) {
   device_key.reset();
   cache.reset();
-  observer.OnEviction({key->id, form->event_device(), form->mode});
+  observer.OnEviction({key->id, type->event_device(), type->mode});
 }
 
 bool Key::IsListed() const {
@@ -42,28 +42,27 @@ bool Key::IsListed() const {
 }
 
 KeyTable::KeyTable(std::span<const DeviceInfo* const> devices, size_t host_bytes)
-    : host_(std::ranges::find(devices, DeviceKind::kCpu, &DeviceInfo::kind) - devices.begin()),
-      budget_(devices.size()) {
+    : cpu_(std::ranges::find(devices, DeviceKind::kCpu, &DeviceInfo::kind) - devices.begin()), budget_(devices.size()) {
   for (size_t device = 0; device < devices.size(); ++device) {
-    budget_[device] = std::min<size_t>(device == host_ ? host_bytes : devices[device]->key_memory_bytes, INT64_MAX);
+    budget_[device] = std::min<size_t>(device == cpu_ ? host_bytes : devices[device]->key_memory_bytes, INT64_MAX);
     for (const Mode mode : {Mode::kLight, Mode::kFast}) {
       const Memory none(devices.size());
-      Form& form = forms_.emplace_back(forms_.size(), device, devices[device], mode, none, none);
-      const KeyCost& cost = form.info->in(mode).key_cost;
-      for (size_t card = 0; card < devices.size(); ++card) {
-        if (card != device && !(IsShared(form) && devices[card]->shares_datasets)) continue;
-        form.loading_size[card] = cost.device_bytes;
-        form.size[card] = cost.device_bytes - cost.transient_bytes;
+      CopyType& type = types_.emplace_back(types_.size(), device, devices[device], mode, none, none);
+      const KeyCost& cost = type.info->in(mode).key_cost;
+      for (size_t gpu = 0; gpu < devices.size(); ++gpu) {
+        if (gpu != device && !(IsShared(type) && devices[gpu]->shares_datasets)) continue;
+        type.loading_size[gpu] = cost.device_bytes;
+        type.size[gpu] = cost.device_bytes - cost.transient_bytes;
       }
-      // The code that comes with the host's cache is left out, so that a budget of three caches holds three keys.
-      form.size[host_] = form.loading_size[host_] = form.is_host_cache() ? randomx::kCacheSize : cost.host_bytes;
+      // The code that comes with the CPU's cache is left out, so that a budget of three caches holds three keys.
+      type.size[cpu_] = type.loading_size[cpu_] = type.is_cpu_cache() ? randomx::kCacheSize : cost.host_bytes;
     }
   }
 }
 
-const Form& KeyTable::form(size_t device, Mode mode) const {
-  const Form& own = forms_[2 * device + static_cast<size_t>(mode)];
-  return IsShared(own) ? *std::ranges::find_if(forms_, IsShared) : own;
+const CopyType& KeyTable::copy_type(size_t device, Mode mode) const {
+  const CopyType& own = types_[2 * device + static_cast<size_t>(mode)];
+  return IsShared(own) ? *std::ranges::find_if(types_, IsShared) : own;
 }
 
 Key* KeyTable::Find(const KeyId& id) {
@@ -71,11 +70,11 @@ Key* KeyTable::Find(const KeyId& id) {
   return found == keys_.end() ? nullptr : &found->second;
 }
 
-Key& KeyTable::FindOrAdd(const KeyId& id, const std::string& line, Time now) {
+Key& KeyTable::FindOrAdd(const KeyId& id, const std::string& queue_name, Time now) {
   if (Key* known = Find(id)) return *known;
-  Key& key = keys_[id] = {.id = id, .line = line, .first_wanted = now, .last_used = now};
-  for (const Form& form : forms_) key.copies.push_back({&key, &form});
-  key.host_cache = &key[form(host_, Mode::kLight)];
+  Key& key = keys_[id] = {.id = id, .queue_name = queue_name, .first_wanted = now, .last_used = now};
+  for (const CopyType& type : types_) key.copies.push_back({&key, &type});
+  key.cpu_cache = &key[copy_type(cpu_, Mode::kLight)];
   return key;
 }
 
@@ -83,15 +82,15 @@ std::shared_ptr<Build> KeyTable::StartBuild(const BuildOrder& order, Time now) {
   const std::shared_ptr<Build> build = builds_.emplace_back(std::make_shared<Build>(order, now));
   for (const Copy* ordered : order.copies) {
     Key& key = *ordered->key;
-    Copy& copy = key[*order.form];
-    Copy* source = copy.Source(order.way);
+    Copy& copy = key[*order.type];
+    Copy* source = copy.Source(order.method);
     copy.phase = Phase::kBuilding;
     copy.build = build.get();
-    copy.from_host_cache = source != nullptr ? source->from_host_cache : order.way == Way::kHostCache;
+    copy.from_cpu_cache = source != nullptr ? source->from_cpu_cache : order.method == BuildMethod::kCpuCache;
     if (order.required) key.turn_end = kNever;
-    if (order.way == Way::kCardDataset) build->sources.push_back(source);
-    if (source != nullptr && key.host_cache->ready()) {
-      build->cache = build->sources.emplace_back(key.host_cache)->cache;
+    if (order.method == BuildMethod::kGpuDataset) build->sources.push_back(source);
+    if (source != nullptr && key.cpu_cache->ready()) {
+      build->cache = build->sources.emplace_back(key.cpu_cache)->cache;
     }
   }
   for (Copy* source : build->sources) ++source->user_count;
@@ -102,7 +101,7 @@ void KeyTable::EndBuild(Build& build, Time now) {
   for (Copy* source : build.sources) --source->user_count;
   for (size_t i = 0; i < build.copies.size(); ++i) {
     Key& key = *build.copies[i]->key;
-    Copy& copy = key[*build.form];
+    Copy& copy = key[*build.type];
     if (build.required) {
       key.last_build = now;
       key.turn_end = now + std::max(kShortestTurn, kTurnsPerBuild * (now - build.start));
@@ -123,7 +122,7 @@ void KeyTable::EndBuild(Build& build, Time now) {
     key.last_used = now;
   }
   builds_.remove_if([&](const std::shared_ptr<Build>& listed) { return listed.get() == &build; });
-  for (const std::shared_ptr<Build>& other : builds_) other->company += other->form == build.form ? 1 : 0;
+  for (const std::shared_ptr<Build>& other : builds_) other->company += other->type == build.type ? 1 : 0;
 }
 
 void KeyTable::Sweep(Time now) {
@@ -148,20 +147,20 @@ KeyInfo KeyTable::Describe(const KeyId& id, Time now) const {
   KeyInfo info = {
       .id = id, .pinned = now < pin_end, .hash_count = key.hash_count, .idle_seconds = ToSeconds(now - key.last_used)};
   if (info.pinned && pin_end != kNever) info.pin_seconds_left = ToSeconds(pin_end - now);
-  for (const Form& place : forms_) {
-    const Copy& copy = key[form(place.device, place.mode)];
+  for (const CopyType& place : types_) {
+    const Copy& copy = key[copy_type(place.device, place.mode)];
     const std::optional<State> state = StateOf(copy);
     if (!state) continue;
-    const size_t host_bytes = copy.held() && copy.form == &place ? copy.size()[host_] : 0;
-    const size_t device_bytes = copy.held() && place.device != host_ ? copy.size()[place.device] : 0;
+    const size_t host_bytes = copy.held() && copy.type == &place ? copy.size()[cpu_] : 0;
+    const size_t device_bytes = copy.held() && place.device != cpu_ ? copy.size()[place.device] : 0;
     const double progress = copy.ready() ? 1.0 : copy.held() ? copy.build->progress.load() : 0.0;
-    info.forms.push_back({place.info, place.mode, *state, progress, now < copy.pinned_until, host_bytes, device_bytes,
-                          copy.failed() ? copy.error : absl::OkStatus()});
+    info.copies.push_back({place.info, place.mode, *state, progress, now < copy.pinned_until, host_bytes, device_bytes,
+                           copy.failed() ? copy.error : absl::OkStatus()});
     info.host_bytes += host_bytes;
   }
   for (const State state : {State::kFailed, State::kBuilding, State::kReady}) {
-    const auto found = std::ranges::find(info.forms, state, &FormInfo::state);
-    if (found == info.forms.end()) continue;
+    const auto found = std::ranges::find(info.copies, state, &CopyInfo::state);
+    if (found == info.copies.end()) continue;
     info.state = state;
     info.error = found->error;
   }
@@ -179,10 +178,28 @@ std::vector<KeyInfo> KeyTable::List(Time now) const {
 MemoryUse KeyTable::MemoryOf(size_t device) const {
   MemoryUse use = {.budget_bytes = static_cast<size_t>(budget_[device])};
   for (const Copy& copy : copies()) {
-    size_t& bytes = copy.form->mode == Mode::kFast ? use.dataset_bytes : use.cache_bytes;
+    size_t& bytes = copy.type->mode == Mode::kFast ? use.dataset_bytes : use.cache_bytes;
     if (copy.takes_memory()) bytes += copy.size()[device];
   }
   return use;
+}
+
+absl::Status KeyTable::CheckInvariants() const {
+  size_t building_count = 0;
+  for (const Copy& copy : copies()) {
+    RXHASH_INVARIANT((copy.build != nullptr) == (copy.phase == Phase::kBuilding));
+    RXHASH_INVARIANT(copy.user_count == 0 || copy.ready() || copy.phase == Phase::kEvicted);
+    // Another thread empties a copy that is being freed.
+    if (copy.phase == Phase::kFreeing) continue;
+    RXHASH_INVARIANT((copy.device_key != nullptr) == (copy.ready() || copy.phase == Phase::kEvicted));
+    building_count += copy.build != nullptr ? 1 : 0;
+  }
+  for (const std::shared_ptr<Build>& build : builds_) {
+    for (const Copy* copy : build->copies) RXHASH_INVARIANT(copy->build == build.get());
+    building_count -= build->copies.size();
+  }
+  RXHASH_INVARIANT(building_count == 0);
+  return absl::OkStatus();
 }
 
 }  // namespace rxhash::keys

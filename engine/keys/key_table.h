@@ -1,5 +1,11 @@
-// The one record of each key: its copies, their memory, and how it has been used. The table decides nothing; it carries
-// out what the key planner says.
+// The one record of each key. A key has a *copy* for each device and mode: a cache for light mode, or a dataset for
+// fast mode. Each copy goes round these phases:
+//
+//   kAbsent -> kBuilding -> kReady -> kEvicted -> kFreeing -> kAbsent
+//                  \-> kFailed, and after a pause kAbsent
+//
+// Batches and builds count as a copy's users, and an evicted copy is freed only when the last has ended. The table
+// decides nothing: the scheduler's key planner says what to build and evict, and build.h does the slow work.
 #pragma once
 
 #include <list>
@@ -8,26 +14,27 @@
 #include <valarray>
 
 #include "engine/keys/build.h"
+#include "engine/system/status.h"
 
 namespace rxhash::keys {
 
 // A key counts as recently used for this long. A pool's shares come far more often.
 inline constexpr Duration kRecentTime = std::chrono::seconds(30);
 
-// So many bytes on each device, by its index. The CPU's are the host's.
+// So many bytes on each device, by its index. The CPU's are host memory.
 using Memory = std::valarray<int64_t>;
 
-// A kind of copy: a device and a mode. Its memory may lie on the host and on other cards too.
-struct Form {
-  bool is_host_cache() const { return info->kind == DeviceKind::kCpu && mode == Mode::kLight; }
-  const DeviceInfo* event_device() const { return is_host_cache() ? nullptr : info; }
+// A kind of copy: a device and a mode. Its memory may lie in host memory and on other GPUs too.
+struct CopyType {
+  bool is_cpu_cache() const { return info->kind == DeviceKind::kCpu && mode == Mode::kLight; }
+  const DeviceInfo* event_device() const { return is_cpu_cache() ? nullptr : info; }
 
   size_t index;  // Of its copy in each key.
   size_t device;
   const DeviceInfo* info;
   Mode mode;
   Memory size;
-  Memory loading_size;  // While it is built from the host's cache.
+  Memory loading_size;  // While it is built from the CPU's cache.
 };
 
 // What the last plan made of a copy.
@@ -40,7 +47,7 @@ enum class Intent : uint8_t {
 
 struct Key;
 
-// A key in one form.
+// One key's cache or dataset on one device.
 struct Copy {
   enum class Phase { kAbsent, kBuilding, kReady, kEvicted, kFreeing, kFailed };
 
@@ -49,22 +56,24 @@ struct Copy {
   bool held() const { return ready() || (build != nullptr && !build->stop); }
   bool takes_memory() const { return phase != Phase::kAbsent && !failed(); }
   bool pinned(Time now) const { return warming || now < pinned_until; }
-  const Memory& size(Way way) const { return way == Way::kLoad ? form->loading_size : form->size; }
-  const Memory& size() const { return build != nullptr ? size(build->way) : form->size; }
+  const Memory& size(BuildMethod method) const {
+    return method == BuildMethod::kLoad ? type->loading_size : type->size;
+  }
+  const Memory& size() const { return build != nullptr ? size(build->method) : type->size; }
 
   // The copy from which it would be built, if any.
-  Copy* Source(Way way) const;
+  Copy* Source(BuildMethod method) const;
 
   // Frees its memory, which may block, and tells the observer. In Phase::kFreeing that needs no lock.
-  void Free(Observer& observer);
+  void Free(KeyObserver& observer);
 
   Key* key = nullptr;
-  const Form* form = nullptr;
+  const CopyType* type = nullptr;
   Phase phase = Phase::kAbsent;
   Build* build = nullptr;  // While kBuilding.
   std::unique_ptr<DeviceKey> device_key;
-  std::shared_ptr<const randomx::Cache> cache;  // Of the host's light copy.
-  bool from_host_cache = true;                  // False if it stems from a cache that a card built.
+  std::shared_ptr<const randomx::Cache> cache;  // Of the CPU's light copy.
+  bool from_cpu_cache = true;                   // False if it stems from a cache that a GPU built.
   size_t user_count = 0;                        // Batches and builds. An evicted copy is freed when the last has ended.
   absl::Status error;                           // The cause of kFailed,
   Time retry_time{};                            // and when it ends.
@@ -80,8 +89,8 @@ struct Copy {
 };
 
 struct Key {
-  Copy& operator[](const Form& form) { return copies[form.index]; }
-  const Copy& operator[](const Form& form) const { return copies[form.index]; }
+  Copy& operator[](const CopyType& type) { return copies[type.index]; }
+  const Copy& operator[](const CopyType& type) const { return copies[type.index]; }
 
   bool IsRecent(Time now) const { return !released && now - last_used < kRecentTime; }
   bool IsLive(Time now) const { return reused && (has_work || IsRecent(now)); }
@@ -89,9 +98,9 @@ struct Key {
 
   KeyId id;
   std::vector<Copy> copies;
-  Copy* host_cache = nullptr;  // One of them.
+  Copy* cpu_cache = nullptr;  // One of them.
 
-  std::string line;  // Whose work asked for it last.
+  std::string queue_name;  // Of the client queue whose work asked for it last.
   Time first_wanted{};
   Time last_used{};
   Time last_build{};  // When a build that work waited for last ended.
@@ -108,7 +117,7 @@ struct Key {
 // Not thread-safe.
 class KeyTable {
  public:
-  // One of `devices` is the host's CPU.
+  // One of `devices` is the CPU.
   KeyTable(std::span<const DeviceInfo* const> devices, size_t host_bytes);
 
   const std::map<KeyId, Key>& keys() const { return keys_; }
@@ -116,10 +125,10 @@ class KeyTable {
   auto copies() const { return keys() | std::views::values | std::views::transform(&Key::copies) | std::views::join; }
   auto copies() { return keys() | std::views::values | std::views::transform(&Key::copies) | std::views::join; }
   Key* Find(const KeyId& id);
-  Key& FindOrAdd(const KeyId& id, const std::string& line, Time now);
+  Key& FindOrAdd(const KeyId& id, const std::string& queue_name, Time now);
 
-  // Cards that share their datasets have one fast form between them, which is the first one's.
-  const Form& form(size_t device, Mode mode) const;
+  // GPUs that share their datasets have one type of dataset between them, which is the first one's.
+  const CopyType& copy_type(size_t device, Mode mode) const;
   const Memory& budget() const { return budget_; }
 
   // Reserves the memory of absent copies whose sources are ready. The caller runs the build and gives it back.
@@ -134,10 +143,14 @@ class KeyTable {
   std::vector<KeyInfo> List(Time now) const;
   MemoryUse MemoryOf(size_t device) const;
 
+  // A copy has a build exactly while it is being built, a key on its device once it is ready, and users only while
+  // it holds memory.
+  absl::Status CheckInvariants() const;
+
  private:
-  const size_t host_;
+  const size_t cpu_;
   Memory budget_;
-  std::vector<Form> forms_;
+  std::vector<CopyType> types_;
   std::map<KeyId, Key> keys_;
   std::list<std::shared_ptr<Build>> builds_;
 };

@@ -36,7 +36,7 @@ rxhash_code AnswerBatch(Asked asked, rxhash_engine* engine, const rxhash_call* o
 }
 
 absl::Status DescribeDevice(const Call& call, size_t index, rxhash_device_info* to) {
-  const scheduler::Snapshot snapshot = call.scheduler().GetSnapshot();
+  const scheduler::EngineSnapshot snapshot = call.scheduler().GetSnapshot();
   if (index >= snapshot.devices.size()) {
     return scheduler::Error(scheduler::Reason::kNoSuchDevice, "there is no device " + std::to_string(index));
   }

@@ -116,8 +116,8 @@ absl::StatusOr<service::EngineSettings> ReadSettings(const rxhash_options& given
   engine.host_memory_bytes = given.host_memory_bytes;
   engine.recheck_rejected = !has(RXHASH_NO_RECHECK_REJECTED);
   engine.recheck_blocks = !has(RXHASH_NO_RECHECK_BLOCKS);
-  if (given.audit_fraction != 0) engine.audit_fraction = given.audit_fraction;
-  if (has(RXHASH_NO_AUDITS)) engine.audit_fraction = 0;
+  if (given.audit_fraction != 0) engine.spot_check_fraction = given.audit_fraction;
+  if (has(RXHASH_NO_AUDITS)) engine.spot_check_fraction = 0;
   if (has(RXHASH_NO_SELF_TEST)) engine.known_answers.clear();
   return settings;
 }

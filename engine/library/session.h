@@ -23,7 +23,7 @@ struct rxhash_engine {
   std::string device_reason;
   std::unique_ptr<rxhash::service::EventLog> log;
   std::unique_ptr<rxhash::scheduler::Engine> scheduler;
-  rxhash::scheduler::Snapshot at_start;  // For the order of the devices and the limits of the queues.
+  rxhash::scheduler::EngineSnapshot at_start;  // For the order of the devices and the limits of the queues.
 
   rxhash::Mutex mutex;
   std::condition_variable idle;

@@ -27,7 +27,7 @@ absl::Status CheckOptions(const Engine::Parts& parts, const Options& options) {
   if (parts.backends.size() == 1 && options.cpu_checks_only) {
     return absl::InvalidArgumentError("there is no device to serve requests");
   }
-  if (!(options.audit_fraction >= 0.0 && options.audit_fraction <= 1.0)) {
+  if (!(options.spot_check_fraction >= 0.0 && options.spot_check_fraction <= 1.0)) {
     return absl::InvalidArgumentError("the audit fraction must be from 0 to 1");
   }
   if (!(options.stall_seconds > 0.0)) return absl::InvalidArgumentError("the stall limit must be more than 0");
@@ -70,10 +70,10 @@ void Handle::Cancel() const {
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(Parts parts, Options options) {
-  if (absl::Status valid = CheckOptions(parts, options); !valid.ok()) return valid;
+  RXHASH_RETURN_IF_ERROR(CheckOptions(parts, options));
   options = WithDefaults(parts, std::move(options));
   std::unique_ptr<Engine> engine(new Engine(std::make_shared<Runtime>(std::move(parts), options)));
-  if (absl::Status started = engine->runtime_->Start(options); !started.ok()) return started;
+  RXHASH_RETURN_IF_ERROR(engine->runtime_->Start(options));
   return engine;
 }
 
@@ -85,7 +85,7 @@ absl::StatusOr<Handle> Engine::Submit(std::span<const Item> items, const JobOpti
   job->done = [&results = job->results, done = std::move(done)](const absl::Status& status) {
     done(status.ok() ? JobResult(std::move(results)) : JobResult(status));
   };
-  if (absl::Status accepted = runtime_->Submit(job, items); !accepted.ok()) return accepted;
+  RXHASH_RETURN_IF_ERROR(runtime_->Submit(job, items));
   return Handle(runtime_, job->id);
 }
 
@@ -117,7 +117,7 @@ std::vector<keys::KeyInfo> Engine::ListKeys() const {
   return runtime_->Ask([](Scheduler& scheduler, Time now) { return scheduler.keys().List(now); });
 }
 
-Snapshot Engine::GetSnapshot() const {
+EngineSnapshot Engine::GetSnapshot() const {
   return runtime_->Ask([](const Scheduler& scheduler, Time now) { return scheduler.GetSnapshot(now); });
 }
 

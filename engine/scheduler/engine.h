@@ -1,12 +1,22 @@
-// Hashing and verification on all of a machine's devices: the one interface that a server needs.
+// Hashing and verification on all of a machine's devices. Submit queues a job. A device takes its items in batches as
+// soon as their keys are ready, and the job's callback gets one result for each item. Each decision on the way has a
+// folder, and a folder includes only those above it:
+//
+//   types/      jobs, options and events, as callers see them
+//   devices/    what each device can do, and how fast
+//   queue/      who goes next
+//   batching/   what a device runs, and whether its results are believed
+//   planner/    which keys live where
+//
+// scheduler.h joins them into a state machine with no thread or clock, and runtime.h gives that its lock and threads.
 //
 // Everything here is thread-safe, and only Start, WaitUntilReady, Drain and the destructor block. A callback runs
 // exactly once and with no lock held, on a thread of the engine's or inside the call that caused it (Submit, Cancel,
 // Next), possibly before that call returns. It must not block, and may make any call that does not.
 #pragma once
 
-#include "engine/scheduler/observer.h"
-#include "engine/scheduler/options.h"
+#include "engine/scheduler/types/observer.h"
+#include "engine/scheduler/types/options.h"
 
 namespace rxhash::scheduler {
 
@@ -46,7 +56,7 @@ class Engine {
   struct Parts {
     std::vector<std::unique_ptr<Backend>> backends;  // Exactly one CPU, which GPUs need for caches and checks.
     keys::CacheBuilder build_cache;
-    Observer* observer = nullptr;  // May be null. It and the clock must outlive the engine.
+    EngineObserver* observer = nullptr;  // May be null. It and the clock must outlive the engine.
     const Clock* clock = &Clock::Steady();
   };
 
@@ -78,7 +88,7 @@ class Engine {
   bool ReleaseKey(const keys::KeyId& id);
 
   std::vector<keys::KeyInfo> ListKeys() const;
-  Snapshot GetSnapshot() const;
+  EngineSnapshot GetSnapshot() const;
 
   // OK if the engine should be sent work. Otherwise Unavailable with the cause: it is starting or draining, has no
   // device in service, or has lost the CPU that rechecks the GPUs' results.

@@ -13,9 +13,9 @@ constexpr size_t kMinChunkSize = 16;
 constexpr size_t kMaxChunkSize = 4096;
 constexpr size_t kMaxChunkBytes = size_t{1} << 20;
 
-// A range runs this far ahead of its reader. One of a card's batches runs, one waits whole, and one is being read.
-constexpr double kHostSecondsAhead = 2.0;
-constexpr double kCardBatchesAhead = 3.0;
+// A range runs this far ahead of its reader. One of a GPU's batches runs, one waits whole, and one is being read.
+constexpr double kCpuSecondsAhead = 2.0;
+constexpr double kGpuBatchesAhead = 3.0;
 constexpr size_t kMinChunksAhead = 4;
 constexpr size_t kMaxChunksAhead = 1024;
 
@@ -33,7 +33,7 @@ absl::Status CheckRange(const NonceRange& range) {
 absl::StatusOr<NonceChunk> ToChunk(uint32_t first_nonce, std::span<const ItemResult> results, bool is_last) {
   NonceChunk chunk = {.first_nonce = first_nonce, .last = is_last};
   for (const ItemResult& result : results) {
-    if (!result.status.ok()) return result.status;
+    RXHASH_RETURN_IF_ERROR(result.status);
     if (result.verdict != Verdict::kLowDifficulty) chunk.matches.push_back({first_nonce + chunk.count, result.hash});
     ++chunk.count;
     auto counted = std::ranges::find(chunk.hash_counts, result.execution, &std::pair<Execution, uint32_t>::first);
@@ -88,8 +88,8 @@ class RangeStream final : public NonceStream {
       if (!device.Takes(whole_->route)) continue;
       const Mode best = mode.value_or(device.best_mode());
       light_rate += device.Rate(*range_.algorithm, mode.value_or(Mode::kLight));
-      window += device.is_host ? kHostSecondsAhead * device.Rate(*range_.algorithm, best)
-                               : kCardBatchesAhead * device.info.in(best).full_batch_size;
+      window += device.is_cpu ? kCpuSecondsAhead * device.Rate(*range_.algorithm, best)
+                              : kGpuBatchesAhead * device.info.in(best).full_batch_size;
     }
     chunk_size_ = std::min(std::clamp<size_t>(light_rate * kChunkSeconds, kMinChunkSize, kMaxChunkSize),
                            1 + kMaxChunkBytes / blob_.size());
@@ -111,7 +111,7 @@ class RangeStream final : public NonceStream {
       job->range = whole_;
       job->gives_verdicts = false;
       job->is_owed = chunks_.empty();
-      if (absl::Status accepted = runtime.Submit(job, items); !accepted.ok()) return accepted;
+      RXHASH_RETURN_IF_ERROR(runtime.Submit(job, items));
       chunks_.push_back(job);
       submitted_count_ += items.size();
     }
@@ -134,11 +134,11 @@ class RangeStream final : public NonceStream {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<NonceStream>> Engine::HashNonces(const NonceRange& range, const JobOptions& options) {
-  if (absl::Status valid = CheckRange(range); !valid.ok()) return valid;
+  RXHASH_RETURN_IF_ERROR(CheckRange(range));
   JobOptions own = options;
   own.priority = options.priority.value_or(Priority::kBulk);
   const auto whole = std::make_shared<Job>(Job::Kind::kRange, own);
-  if (absl::Status accepted = runtime_->Submit(whole); !accepted.ok()) return accepted;
+  RXHASH_RETURN_IF_ERROR(runtime_->Submit(whole));
   return std::make_shared<RangeStream>(runtime_, range, whole);
 }
 

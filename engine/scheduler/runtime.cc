@@ -1,11 +1,13 @@
 #include "engine/scheduler/runtime.h"
 
+#include <cstdio>
+
 #include "absl/strings/str_cat.h"
 
 namespace rxhash::scheduler {
 namespace {
 
-// Enough that the answers to a card's batch are encoded side by side, and one slow callback holds up no others.
+// Enough that the answers to a GPU's batch are encoded side by side, and one slow callback holds up no others.
 constexpr size_t kAnswerThreadCount = 4;
 
 std::vector<const DeviceInfo*> InfosOf(std::span<const std::unique_ptr<Backend>> backends) {
@@ -15,6 +17,12 @@ std::vector<const DeviceInfo*> InfosOf(std::span<const std::unique_ptr<Backend>>
   return infos;
 }
 
+void AbortUnlessOk(const absl::Status& status) {
+  if (status.ok()) return;
+  std::fprintf(stderr, "rxhash: %s\n", status.ToString().c_str());
+  std::abort();
+}
+
 }  // namespace
 
 Runtime::Runtime(Engine::Parts parts, const Options& options)
@@ -22,26 +30,26 @@ Runtime::Runtime(Engine::Parts parts, const Options& options)
       build_cache_(std::move(parts.build_cache)),
       observer_(parts.observer != nullptr ? *parts.observer : silent_observer_),
       clock_(*parts.clock),
+      checks_invariants_(options.checks_invariants),
       scheduler_(InfosOf(backends_), options) {}
 
 absl::Status Runtime::Start(const Options& options) try {
   answerers_.Start("rx-answer", kAnswerThreadCount);
   // A thread for every build that may run at once, and one for each device to free its keys.
-  builders_.Start("rx-build",
-                  options.max_build_count + 2 * kMostCardBuilds * (backends_.size() - 1) + backends_.size());
+  builders_.Start("rx-build", options.max_build_count + 2 * kMostGpuBuilds * (backends_.size() - 1) + backends_.size());
   dataset_builder_.Start("rx-dataset", 1, options.bulk_niceness);
   std::vector<absl::Status> errors(backends_.size());
   for (size_t device = 0; device < backends_.size(); ++device) {
-    // The host has a set of workers for each priority, and a card one for both.
+    // The CPU has a set of workers for each priority, and a GPU one for both.
     const DeviceInfo& info = backends_[device]->info();
-    const bool is_host = info.kind == DeviceKind::kCpu;
-    for (size_t i = 0; i < info.worker_count * (is_host ? kPriorities.size() : 1) && errors[device].ok(); ++i) {
+    const bool is_cpu = info.kind == DeviceKind::kCpu;
+    for (size_t i = 0; i < info.worker_count * (is_cpu ? kPriorities.size() : 1) && errors[device].ok(); ++i) {
       absl::StatusOr<std::unique_ptr<Worker>> worker = backends_[device]->NewWorker();
       errors[device] = worker.status();
       if (!worker.ok()) continue;
       const bool is_bulk = i < info.worker_count;
       threads_.emplace_back([=, this, niceness = options.bulk_niceness, owned = *std::move(worker)] {
-        SetUpThread(!is_host ? "rx-gpu" : is_bulk ? "rx-bulk" : "rx-interactive", is_host && is_bulk ? niceness : 0);
+        SetUpThread(!is_cpu ? "rx-gpu" : is_bulk ? "rx-bulk" : "rx-interactive", is_cpu && is_bulk ? niceness : 0);
         Work(device, is_bulk ? Priority::kBulk : Priority::kInteractive, *owned);
       });
     }
@@ -62,7 +70,7 @@ void Runtime::Stop() {
     stopping_ = true;
     while (answer_count_ > 0) lock.Wait(changed_);
   }
-  for (auto* wake : {&host_wakes_[0], &host_wakes_[1], &card_wake_, &timer_wake_}) wake->notify_all();
+  for (auto* wake : {&cpu_wakes_[0], &cpu_wakes_[1], &gpu_wake_, &timer_wake_}) wake->notify_all();
   threads_.clear();
   for (Executor* executor : {&dataset_builder_, &builders_, &answerers_}) executor->Stop();
   const MutexLock lock(mutex_);
@@ -76,6 +84,7 @@ void Runtime::Change(absl::FunctionRef<void(Scheduler&, Time)> change, bool answ
     const Time now = clock_.Now();
     change(scheduler_, now);
     outbox = scheduler_.Collect(now);
+    if (checks_invariants_) AbortUnlessOk(scheduler_.CheckInvariants());
     answer_count_ += outbox.answers.size();
     answers_here |= stopping_;
     if (scheduler_.next_due() < timer_time_) timer_wake_.notify_one();
@@ -87,15 +96,15 @@ void Runtime::Change(absl::FunctionRef<void(Scheduler&, Time)> change, bool answ
 // answers and leave them waiting for ever.
 void Runtime::Deliver(Outbox outbox, bool answers_here) noexcept {
   for (const Priority priority : kPriorities) {
-    if (outbox.wakes_host[Index(priority)]) host_wakes_[Index(priority)].notify_one();
+    if (outbox.wakes_cpu[Index(priority)]) cpu_wakes_[Index(priority)].notify_one();
   }
-  if (outbox.wakes_cards) card_wake_.notify_all();
+  if (outbox.wakes_gpus) gpu_wake_.notify_all();
   changed_.notify_all();
   for (const auto& event : outbox.events) event(observer_);
   for (const std::shared_ptr<keys::Build>& build : outbox.builds) {
-    const bool uses_all_cores = build->form->info->kind == DeviceKind::kCpu && build->form->mode == Mode::kFast;
+    const bool uses_all_cores = build->type->info->kind == DeviceKind::kCpu && build->type->mode == Mode::kFast;
     (uses_all_cores ? dataset_builder_ : builders_).Post([this, build] {
-      build->Run(*backends_[build->form->device], build_cache_, clock_, observer_);
+      build->Run(*backends_[build->type->device], build_cache_, clock_, observer_);
       Change([&](Scheduler& scheduler, Time now) { scheduler.EndBuild(*build, now); });
     });
   }
@@ -128,18 +137,18 @@ absl::Status Runtime::Submit(const std::shared_ptr<Job>& job, std::span<const It
 }
 
 void Runtime::Work(size_t device, Priority priority, Worker& worker) {
-  const bool is_host = backends_[device]->info().kind == DeviceKind::kCpu;
-  while (const auto batch = NextBatch(device, priority, is_host ? host_wakes_[Index(priority)] : card_wake_)) {
+  const bool is_cpu = backends_[device]->info().kind == DeviceKind::kCpu;
+  while (const auto batch = NextBatch(device, priority, is_cpu ? cpu_wakes_[Index(priority)] : gpu_wake_)) {
     batch->Run(worker, clock_);
-    // A card's thread goes straight back to feeding it, and another judges the hashes.
-    const bool hands_over = !is_host && batch->status.ok();
+    // A GPU's thread goes straight back to feeding it, and another judges the hashes.
+    const bool hands_over = !is_cpu && batch->status.ok();
     const auto settle = [=, this] {
       batch->Judge(observer_);
       const auto change = [&](Scheduler& scheduler, Time now) {
         if (!hands_over) scheduler.EndRun(*batch, now);
         scheduler.Settle(batch, now);
       };
-      Change(change, is_host);
+      Change(change, is_cpu);
     };
     if (hands_over) Change([&](Scheduler& scheduler, Time now) { scheduler.EndRun(*batch, now); });
     hands_over ? answerers_.Post(settle) : settle();

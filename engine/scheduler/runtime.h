@@ -42,9 +42,10 @@ class Runtime {
 
   const std::vector<std::unique_ptr<Backend>> backends_;
   const keys::CacheBuilder build_cache_;
-  Observer silent_observer_;
-  Observer& observer_;
+  EngineObserver silent_observer_;
+  EngineObserver& observer_;
   const Clock& clock_;
+  const bool checks_invariants_;
 
   Mutex mutex_;
   Scheduler scheduler_ ABSL_GUARDED_BY(mutex_);
@@ -53,13 +54,13 @@ class Runtime {
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::condition_variable changed_;
   std::condition_variable timer_wake_;
-  std::array<std::condition_variable, kPriorities.size()> host_wakes_;
-  std::condition_variable card_wake_;
+  std::array<std::condition_variable, kPriorities.size()> cpu_wakes_;
+  std::condition_variable gpu_wake_;
 
   std::vector<std::jthread> threads_;
   Executor answerers_;
   Executor builders_;
-  Executor dataset_builder_;  // The host's, at the priority of bulk work.
+  Executor dataset_builder_;  // The CPU's, at the priority of bulk work.
 };
 
 }  // namespace rxhash::scheduler

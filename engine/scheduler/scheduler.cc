@@ -1,5 +1,7 @@
 #include "engine/scheduler/scheduler.h"
 
+#include "engine/scheduler/batching/cpu_batcher.h"
+
 namespace rxhash::scheduler {
 namespace {
 
@@ -10,8 +12,8 @@ constexpr Duration kRoundTime = std::chrono::milliseconds(100);
 
 Scheduler::Scheduler(std::span<const DeviceInfo* const> devices, Options options)
     : options_(std::move(options)), table_(devices, options_.host_memory_bytes) {
-  for (const Device& card : devices_) {
-    if (!card.is_host) card_batchers_.try_emplace(card.index, card, devices_, table_, queue_);
+  for (const Device& gpu : devices_) {
+    if (!gpu.is_cpu) gpu_batchers_.try_emplace(gpu.index, gpu, devices_, table_, queue_);
   }
 }
 
@@ -19,7 +21,7 @@ absl::Status Scheduler::Start(std::span<const absl::Status> worker_errors, Time 
   phase_ = Phase::kChecking;
   for (Device& device : devices_) {
     const absl::Status& error = worker_errors[device.index];
-    error.ok() ? trust_.StartSelfTest(device, now) : trust_.TakeOut(device, Fault::kError, error, now);
+    error.ok() ? checker_.StartSelfTest(device, now) : checker_.TakeOut(device, Fault::kError, error, now);
   }
   return CheckServing();
 }
@@ -36,7 +38,7 @@ bool Scheduler::has_callers() const {
 
 absl::Status Scheduler::Readiness() const {
   absl::Status status = phase_ >= Phase::kDraining ? ShuttingDown() : CheckServing();
-  status.Update(trust_.CheckRechecks());
+  status.Update(checker_.CheckRechecks());
   if (!status.ok()) return status;
   if (phase_ < Phase::kOpen) return absl::UnavailableError("the devices are being checked");
   if (preparations_.is_warming()) return absl::UnavailableError("the keys to warm are being built");
@@ -57,15 +59,15 @@ absl::Status Scheduler::Admit(Job& job, Time now) {
   absl::Status status = FindRoom(job, now);
   if (const std::optional<Reason> reason = ReasonOf(status); reason && job.range == nullptr) {
     outbox_.events.emplace_back(
-        [priority = job.priority, reason](Observer& observer) { observer.OnRefusal(priority, *reason); });
+        [priority = job.priority, reason](EngineObserver& observer) { observer.OnRefusal(priority, *reason); });
   }
   return status;
 }
 
 absl::Status Scheduler::Submit(const std::shared_ptr<Job>& job, Time now) {
-  if (absl::Status admitted = Admit(*job, now); !admitted.ok()) return admitted;
+  RXHASH_RETURN_IF_ERROR(Admit(*job, now));
   jobs_.Add(job, now);
-  for (auto& [index, batcher] : card_batchers_) batcher.NoteArrival(*job, now);
+  for (auto& [index, batcher] : gpu_batchers_) batcher.NoteArrival(*job, now);
   return absl::OkStatus();
 }
 
@@ -82,11 +84,11 @@ absl::Status Scheduler::PrepareKey(const KeyRequest& request, const std::shared_
   return phase_ >= Phase::kDraining ? ShuttingDown() : preparations_.Add(request, wait, now);
 }
 
-Snapshot Scheduler::GetSnapshot(Time now) const {
+EngineSnapshot Scheduler::GetSnapshot(Time now) const {
   const auto may_serve = [](const Device& device) { return device.takes_requests && device.health != Health::kLost; };
-  Snapshot snapshot = {.queues = {jobs_.use(Priority::kInteractive), jobs_.use(Priority::kBulk)},
-                       .host_memory = table_.MemoryOf(devices_.host().index),
-                       .can_serve = std::ranges::any_of(devices_, may_serve) && trust_.CheckRechecks().ok()};
+  EngineSnapshot snapshot = {.queues = {jobs_.use(Priority::kInteractive), jobs_.use(Priority::kBulk)},
+                             .host_memory = table_.MemoryOf(devices_.cpu().index),
+                             .can_serve = std::ranges::any_of(devices_, may_serve) && checker_.CheckRechecks().ok()};
   for (const keys::KeyInfo& key : table_.List(now)) ++snapshot.key_counts.at(static_cast<size_t>(key.state));
   for (const Device& device : devices_) {
     snapshot.devices.emplace_back(device.TakeSnapshot(options_.mode, now)).memory = table_.MemoryOf(device.index);
@@ -100,23 +102,23 @@ Snapshot Scheduler::GetSnapshot(Time now) const {
 std::pair<std::shared_ptr<ActiveBatch>, Time> Scheduler::NextBatch(size_t index, Priority priority, Time now) {
   Device& device = devices_[index];
   if (now < device.paused_until) return {nullptr, device.paused_until};
-  const Choice choice = device.is_host ? ChooseForHost(device, priority, table_, queue_, now)
-                                       : card_batchers_.at(index).Choose(keeper_.IsLoading(device), now);
-  if (choice.picks.empty()) return {nullptr, choice.retry};
-  // A worker that finds a batch wakes the next, and what one card leaves may now be another's.
-  (device.is_host ? outbox_.wakes_host[Index(priority)] : outbox_.wakes_cards) = true;
-  return {batches_.Form(device, priority, choice, now), kNever};
+  const BatchPlan plan = device.is_cpu ? ChooseForCpu(device, priority, table_, queue_, now)
+                                       : gpu_batchers_.at(index).Choose(key_manager_.IsLoading(device), now);
+  if (plan.chosen.empty()) return {nullptr, plan.retry};
+  // A worker that finds a batch wakes the next, and what one GPU leaves may now be another's.
+  (device.is_cpu ? outbox_.wakes_cpu[Index(priority)] : outbox_.wakes_gpus) = true;
+  return {batches_.Form(device, priority, plan, now), kNever};
 }
 
 void Scheduler::EndRun(ActiveBatch& batch, Time now) {
   batches_.EndRun(batch, now);
-  if (batch.device->is_host) {
+  if (batch.device->is_cpu) {
     // The batch may have been the last to use memory that other work waits for.
-    const keys::Copy& copy = *batch.pieces.front().copy;
-    outbox_.needs_plan |= copy.user_count == 0 && !(copy.ready() && queue_.lines().empty());
-    outbox_.wakes_host[Index(Priority::kBulk)] |= batch.priority == Priority::kInteractive;
+    const keys::Copy& copy = *batch.parts.front().copy;
+    outbox_.needs_plan |= copy.user_count == 0 && !(copy.ready() && queue_.clients().empty());
+    outbox_.wakes_cpu[Index(Priority::kBulk)] |= batch.priority == Priority::kInteractive;
   } else {
-    card_batchers_.at(batch.device->index).NoteEnd(batch, now);
+    gpu_batchers_.at(batch.device->index).NoteEnd(batch, now);
     outbox_.needs_plan = true;
   }
 }
@@ -125,14 +127,14 @@ void Scheduler::Settle(const std::shared_ptr<ActiveBatch>& batch, Time now) {
   Blame(batch->device->index, batch->status, now);
   batches_.Remove(batch);
   if (batch->abandoned || phase_ == Phase::kClosed) return;
-  if (batch->status.ok()) return trust_.Settle(*batch, now);
+  if (batch->status.ok()) return checker_.Settle(*batch, now);
   batches_.Requeue(*batch, absl::IsResourceExhausted(batch->status), now);
 }
 
 void Scheduler::EndBuild(keys::Build& build, Time now) {
-  if (build.status.ok()) devices_[build.form->device].ObserveBuild(build, now);
-  keeper_.EndBuild(build, now);
-  Blame(build.form->device, build.status, now);
+  if (build.status.ok()) devices_[build.type->device].ObserveBuild(build, now);
+  key_manager_.EndBuild(build, now);
+  Blame(build.type->device, build.status, now);
 }
 
 void Scheduler::EndFree(keys::Copy& copy) {
@@ -142,18 +144,18 @@ void Scheduler::EndFree(keys::Copy& copy) {
 
 void Scheduler::Blame(size_t device, const absl::Status& status, Time now) {
   if (status.ok() || absl::IsCancelled(status) || absl::IsResourceExhausted(status)) return;
-  trust_.TakeOut(devices_[device], absl::IsDataLoss(status) ? Fault::kBadDataset : Fault::kError, status, now);
+  checker_.TakeOut(devices_[device], absl::IsDataLoss(status) ? Fault::kBadDataset : Fault::kError, status, now);
 }
 
 Outbox Scheduler::Collect(Time now) {
-  if (now >= std::min(next_round_, keeper_.next_plan())) {
+  if (now >= std::min(next_round_, key_manager_.next_plan())) {
     next_round_ = now + kRoundTime;
     outbox_.needs_plan = true;
-    if (phase_ != Phase::kClosed) trust_.WatchForStalls(now);
+    if (phase_ != Phase::kClosed) checker_.WatchForStalls(now);
   }
   jobs_.Review(now);
   while (phase_ != Phase::kClosed) {
-    trust_.ReviewSelfTests(now);
+    checker_.ReviewSelfTests(now);
     // Warming comes after the self-tests, since pinned keys might leave those no room.
     if (phase_ == Phase::kChecking && std::ranges::count(devices_, Health::kChecking, &Device::health) == 0) {
       phase_ = Phase::kOpen;
@@ -161,14 +163,14 @@ Outbox Scheduler::Collect(Time now) {
     }
     if (!std::exchange(outbox_.needs_plan, false)) break;
     table_.Sweep(now);
-    keeper_.Plan(preparations_.Review(now), batches_, now);
+    key_manager_.Plan(preparations_.Review(now), batches_, now);
     jobs_.Review(now);
   }
-  for (size_t i = 0; i < kPriorities.size(); ++i) outbox_.wakes_host[i] &= queue_.sizes()[i] > 0;
-  outbox_.wakes_cards &= !queue_.lines().empty();
+  for (size_t i = 0; i < kPriorities.size(); ++i) outbox_.wakes_cpu[i] &= queue_.sizes()[i] > 0;
+  outbox_.wakes_gpus &= !queue_.clients().empty();
   for (const std::shared_ptr<ActiveBatch>& batch : batches_.all()) {
-    if (!outbox_.wakes_cards || !batch->running || batch->device->is_host) continue;
-    card_batchers_.at(batch->device->index).MakeWayForDeadlines(*batch, now);
+    if (!outbox_.wakes_gpus || !batch->running || batch->device->is_cpu) continue;
+    gpu_batchers_.at(batch->device->index).MakeWayForDeadlines(*batch, now);
   }
   return std::exchange(outbox_, {});
 }

@@ -2,10 +2,10 @@
 // has happened, and then does what Collect hands back. Runtime does that with threads, and tests do it step by step.
 #pragma once
 
-#include "engine/scheduler/card_batcher.h"
-#include "engine/scheduler/key_keeper.h"
-#include "engine/scheduler/preparations.h"
-#include "engine/scheduler/trust.h"
+#include "engine/scheduler/batching/gpu_batcher.h"
+#include "engine/scheduler/batching/result_checker.h"
+#include "engine/scheduler/planner/key_manager.h"
+#include "engine/scheduler/planner/preparations.h"
 
 namespace rxhash::scheduler {
 
@@ -41,9 +41,9 @@ class Scheduler {
   bool ReleaseKey(const keys::KeyId& id) { return preparations_.Release(id); }
   keys::KeyTable& keys() { return table_; }
   const Devices& devices() const { return devices_; }
-  Snapshot GetSnapshot(Time now) const;
+  EngineSnapshot GetSnapshot(Time now) const;
 
-  // A worker's next batch, or null and when to ask again. A card has one set of workers, which ask as kBulk.
+  // A worker's next batch, or null and when to ask again. A GPU has one set of workers, which ask as kBulk.
   std::pair<std::shared_ptr<ActiveBatch>, Time> NextBatch(size_t device, Priority priority, Time now);
 
   // After ActiveBatch::Run, and after its Judge. If the run failed, nothing may come between the two.
@@ -61,8 +61,11 @@ class Scheduler {
   // change, and at next_due().
   Outbox Collect(Time now);
   Time next_due() const {
-    return phase_ == Phase::kClosed ? kNever : std::min({next_round_, keeper_.next_plan(), jobs_.next_deadline()});
+    return phase_ == Phase::kClosed ? kNever : std::min({next_round_, key_manager_.next_plan(), jobs_.next_deadline()});
   }
+
+  // What holds between any two calls (invariants.cc). Tests and debug builds ask after every step.
+  absl::Status CheckInvariants() const;
 
  private:
   enum class Phase { kNew, kChecking, kOpen, kDraining, kClosed };
@@ -77,10 +80,10 @@ class Scheduler {
   Queue queue_;
   Jobs jobs_{options_, devices_, table_, queue_, outbox_};
   Batches batches_{devices_, table_, queue_, jobs_, outbox_};
-  std::map<size_t, CardBatcher> card_batchers_;  // By device.
-  Trust trust_{options_, devices_, table_, jobs_, batches_, outbox_};
+  std::map<size_t, GpuBatcher> gpu_batchers_;  // By device.
+  ResultChecker checker_{options_, devices_, table_, jobs_, batches_, outbox_};
   Preparations preparations_{options_, devices_, table_, jobs_, outbox_};
-  KeyKeeper keeper_{options_, devices_, table_, queue_, jobs_, outbox_};
+  KeyManager key_manager_{options_, devices_, table_, queue_, jobs_, outbox_};
 
   Phase phase_ = Phase::kNew;
   Time next_round_{};

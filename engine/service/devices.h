@@ -3,7 +3,7 @@
 
 #include "engine/cpu/backend.h"
 #include "engine/cuda/backend.h"
-#include "engine/scheduler/options.h"
+#include "engine/scheduler/types/options.h"
 
 namespace rxhash::service {
 

@@ -15,7 +15,7 @@ std::string KeyText(const keys::KeyId& key) {
 
 }  // namespace
 
-void EventLog::DescribeDevices(const scheduler::Snapshot& snapshot) const {
+void EventLog::DescribeDevices(const scheduler::EngineSnapshot& snapshot) const {
   for (const scheduler::DeviceSnapshot& device : snapshot.devices) {
     const DeviceInfo& info = *device.info;
     write_(LogLevel::kInfo, "device",

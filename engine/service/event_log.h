@@ -4,7 +4,7 @@
 #include <initializer_list>
 
 #include "engine/cuda/backend.h"
-#include "engine/scheduler/observer.h"
+#include "engine/scheduler/types/observer.h"
 
 namespace rxhash::service {
 
@@ -15,7 +15,7 @@ struct LogField {
   std::string_view value;  // Any bytes. Whoever writes the line must quote and escape them.
 };
 
-class EventLog : public scheduler::Observer {
+class EventLog : public scheduler::EngineObserver {
  public:
   // `message` is a fixed phrase, and whatever varies is in `fields`. Called from any thread.
   using Sink = std::function<void(LogLevel, std::string_view message, std::initializer_list<LogField> fields)>;
@@ -23,7 +23,7 @@ class EventLog : public scheduler::Observer {
   explicit EventLog(Sink sink) : write_(std::move(sink)) {}
 
   // One line for each device of an engine that has just started.
-  void DescribeDevices(const scheduler::Snapshot& snapshot) const;
+  void DescribeDevices(const scheduler::EngineSnapshot& snapshot) const;
 
   void OnBuild(const keys::BuildEvent& event) override;
   void OnEviction(const keys::EvictionEvent& event) override;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/monero/block.h"
-#include "engine/scheduler/job.h"
+#include "engine/scheduler/types/job.h"
 
 namespace rxhash::service {
 

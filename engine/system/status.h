@@ -22,6 +22,12 @@
 #define RXHASH_ASSIGN_OR_RETURN(target, ...) \
   RXHASH_ASSIGN_THROUGH(RXHASH_NUMBERED(rxhash_result_, __COUNTER__), target, __VA_ARGS__)
 
+// In a function that checks a type's invariants: returns an error that quotes the condition, if it is false.
+#define RXHASH_INVARIANT(...)                                                                \
+  do {                                                                                       \
+    if (!(__VA_ARGS__)) return absl::InternalError("an invariant is broken: " #__VA_ARGS__); \
+  } while (false)
+
 // NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot stand in parentheses.
 #define RXHASH_ASSIGN_THROUGH(result, target, ...) \
   auto result = (__VA_ARGS__);                     \

@@ -3,8 +3,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "server/base/text.h"
 #include "server/http/routes.h"
-#include "server/text.h"
 
 namespace rxhash::server {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "server/text.h"
+#include "server/base/text.h"
 
 namespace rxhash::server {
 namespace {

@@ -1,8 +1,8 @@
 #include "server/http/call.h"
 
 #include "absl/strings/ascii.h"
-#include "server/errors.h"
-#include "server/text.h"
+#include "server/api/errors.h"
+#include "server/base/text.h"
 
 namespace rxhash::server {
 

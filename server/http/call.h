@@ -1,7 +1,7 @@
 // One request to the HTTP API.
 #pragma once
 
-#include "server/context.h"
+#include "server/api/context.h"
 #include "server/http/listener.h"
 
 namespace rxhash::server {

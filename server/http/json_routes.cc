@@ -1,10 +1,10 @@
-// Hash and Verify as JSON, and monerod's calc_pow. docs/http.md describes them.
+// Hash and Verify as JSON, and monerod's calc_pow. docs/reference/api.md describes them.
 #include "absl/strings/str_cat.h"
-#include "server/errors.h"
+#include "server/api/errors.h"
+#include "server/api/jobs.h"
 #include "server/http/routes.h"
 #include "server/json/message.h"
 #include "server/json/one_hash.h"
-#include "server/rpc/jobs.h"
 
 namespace rxhash::server {
 namespace {

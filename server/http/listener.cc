@@ -16,9 +16,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/time/time.h"
+#include "server/base/text.h"
 #include "server/net/acceptor.h"
 #include "server/net/event_loop.h"
-#include "server/text.h"
 
 namespace rxhash::server {
 namespace {

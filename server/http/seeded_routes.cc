@@ -1,15 +1,15 @@
-// The HTTP API of randomx-service 1.0.2. docs/http.md describes it. Its callers judge miners by the bare hashes, which
-// nothing rechecks, so all of its work runs on the CPU.
+// The HTTP API of randomx-service 1.0.2. docs/reference/api.md describes it. Its callers judge miners by the bare
+// hashes, which nothing rechecks, so all of its work runs on the CPU.
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "server/errors.h"
+#include "server/api/errors.h"
+#include "server/api/validate.h"
+#include "server/base/text.h"
 #include "server/http/batch.h"
 #include "server/http/routes.h"
-#include "server/text.h"
-#include "server/validate.h"
 
 namespace rxhash::server {
 namespace {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "server/base/text.h"
 #include "server/json/reader.h"
-#include "server/text.h"
 
 namespace rxhash::server {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <google/protobuf/message.h>
 
-#include "server/validate.h"
+#include "server/api/validate.h"
 
 namespace rxhash::server {
 

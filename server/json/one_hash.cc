@@ -3,10 +3,10 @@
 #include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "engine/monero/block.h"
-#include "server/errors.h"
+#include "server/api/errors.h"
+#include "server/base/text.h"
+#include "server/config/options.h"
 #include "server/json/reader.h"
-#include "server/options.h"
-#include "server/text.h"
 
 namespace rxhash::server {
 namespace {

@@ -1,9 +1,9 @@
 // Two protocols of other programs that ask for one hash: MoneroOcean's verifier, and monerod's calc_pow.
-// docs/pool.md describes them.
+// docs/guides/pool.md describes them.
 #pragma once
 
 #include "rxhash/v1/rxhash.pb.h"
-#include "server/validate.h"
+#include "server/api/validate.h"
 
 namespace rxhash::server {
 

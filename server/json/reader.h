@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
-#include "server/errors.h"
+#include "server/api/errors.h"
 
 namespace rxhash::server {
 

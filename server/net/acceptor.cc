@@ -5,7 +5,7 @@
 
 #include <cstring>
 
-#include "server/log.h"
+#include "server/base/log.h"
 
 namespace rxhash::server {
 

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "server/text.h"
+#include "server/base/text.h"
 
 namespace rxhash::server {
 namespace {

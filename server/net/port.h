@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "server/endpoint.h"
+#include "server/config/endpoint.h"
 #include "server/net/connection.h"
 
 namespace rxhash::server {

@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "server/process.h"
+#include "server/base/process.h"
 
 namespace rxhash::server {
 namespace {

@@ -8,10 +8,10 @@
 
 #include <map>
 
+#include "server/api/jobs.h"
 #include "server/json/one_hash.h"
 #include "server/net/acceptor.h"
 #include "server/net/event_loop.h"
-#include "server/rpc/jobs.h"
 
 namespace rxhash::server {
 namespace {

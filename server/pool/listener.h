@@ -1,7 +1,7 @@
 // The port of MoneroOcean's verifier protocol: each connection sends one line, gets one line, and is closed.
 #pragma once
 
-#include "server/context.h"
+#include "server/api/context.h"
 
 namespace rxhash::server {
 

@@ -8,4 +8,4 @@ target_link_libraries(count_instructions PRIVATE rxhash_cpu ${REFERENCE_RANDOMX}
 
 # The drop-in's other tests are in Python, which the emulator lacks.
 add_executable(drop_in_sample_test EXCLUDE_FROM_ALL drop_in_sample_test.cc)
-target_link_libraries(drop_in_sample_test PRIVATE rxhash_compat rxhash_test_support GTest::gtest_main)
+target_link_libraries(drop_in_sample_test PRIVATE rxhash_drop_in rxhash_test_support GTest::gtest_main)

@@ -80,12 +80,12 @@ class Counts {
   void CompareHashes(const char* title, const CpuKey& key, bool hardware_aes, size_t count) const {
     std::vector<uint64_t> inputs(count);
     std::iota(inputs.begin(), inputs.end(), 0);
-    std::vector<WorkItem> items;
+    std::vector<BatchItem> items;
     items.reserve(count);
     for (const uint64_t& input : inputs) items.push_back({&key, BytesOf(input)});
 
     const auto worker = NewJitWorker(tuning_, ChooseAes(hardware_aes), false).value();
-    std::vector<WorkResult> ours(count);
+    std::vector<BatchResult> ours(count);
     const auto hash_ours = [&] { worker->Run({&rx0_, items}, ours).IgnoreError(); };
     // The first use has AsmJit assemble its samples.
     worker->Run({&rx0_, std::span(items).first(1)}, ours).IgnoreError();
@@ -103,7 +103,7 @@ class Counts {
     };
     Compare(title, count, hash_ours, hash_theirs);
     randomx_destroy_vm(machine);
-    Require(std::ranges::equal(ours, theirs, {}, &WorkResult::hash), "the hashes differ");
+    Require(std::ranges::equal(ours, theirs, {}, &BatchResult::hash), "the hashes differ");
   }
 
   const randomx::Algorithm& rx0_ = randomx::Algorithms().front();

@@ -114,8 +114,8 @@ void Compare() {
   OnThreads(thread_count, [&](size_t thread) {
     for (size_t i = thread; i < blocks.size(); i += thread_count) {
       const ReferenceKey key(blocks[i].key);
-      const WorkItem item{.input = blocks[i].hashing_blob};
-      WorkResult result;
+      const BatchItem item{.input = blocks[i].hashing_blob};
+      BatchResult result;
       const absl::Status status =
           ReferenceMachine(key, Mode::kLight).Run({randomx::FindAlgorithm("rx/0"), {&item, 1}}, {&result, 1});
       if (!status.ok() || monero::FormatId(result.hash) != samples.at(blocks[i].header.height)) ++mismatch_count;

@@ -144,15 +144,15 @@ class Bench {
   void RaceHashes(const std::string& title, const std::vector<Team>& teams, size_t threads, size_t batch,
                   size_t rounds) const {
     std::vector<uint64_t> inputs(threads * batch);
-    std::vector<WorkResult> expected(inputs.size());
+    std::vector<BatchResult> expected(inputs.size());
     uint64_t next_input = 0;
     const auto hash = [&](const Team& team) {
-      std::vector<WorkItem> items;
+      std::vector<BatchItem> items;
       for (uint64_t& input : inputs) {
         if (&team == teams.data()) input = next_input++;
         items.push_back({team.key.get(), BytesOf(input)});
       }
-      std::vector<WorkResult> results(items.size());
+      std::vector<BatchResult> results(items.size());
       const auto work = [&](size_t i) {
         const Batch part = {&rx0_, std::span(items).subspan(i * batch, batch)};
         // A lone hash takes each worker in turn, since where one scratchpad happens to lie changes its speed.
@@ -162,7 +162,7 @@ class Bench {
       };
       threads == 1 ? work(0) : OnThreads(threads, work);
       if (&team == teams.data()) expected = results;
-      if (!std::ranges::equal(results, expected, {}, &WorkResult::hash, &WorkResult::hash)) {
+      if (!std::ranges::equal(results, expected, {}, &BatchResult::hash, &BatchResult::hash)) {
         throw std::runtime_error(team.name + " gives a wrong hash");
       }
     };

@@ -55,9 +55,9 @@ Bytes RandomInput(std::mt19937_64& random) {
 // The plain interpreter on a dataset that a faster path has built, since its own build would take minutes.
 class PlainWorker final : public Worker {
  public:
-  absl::Status Run(const Batch& batch, std::span<WorkResult> results) override {
+  absl::Status Run(const Batch& batch, std::span<BatchResult> results) override {
     for (size_t i = 0; i < batch.items.size(); ++i) {
-      const WorkItem& item = batch.items[i];
+      const BatchItem& item = batch.items[i];
       const auto read = [&](uint32_t index) { return Checked(item.key->ReadItems({&index, 1})).front(); };
       results[i].hash = InterpretHash(batch.algorithm->vm, item.input, read, scratchpad_);
     }
@@ -100,11 +100,11 @@ class Side {
   }
 
   // Also prints its rate.
-  std::vector<WorkResult> HashAll(std::span<const Bytes> inputs, const char* role) {
-    std::vector<WorkItem> items;
+  std::vector<BatchResult> HashAll(std::span<const Bytes> inputs, const char* role) {
+    std::vector<BatchItem> items;
     items.reserve(inputs.size());
     for (const Bytes& input : inputs) items.push_back({key_.get(), input});
-    std::vector<WorkResult> results(items.size());
+    std::vector<BatchResult> results(items.size());
     std::vector<absl::Status> statuses(workers_.size());
     std::atomic<size_t> claimed = 0;
     const auto start = std::chrono::steady_clock::now();
@@ -140,7 +140,7 @@ void PrintDigests(Side& side, std::span<const Bytes> inputs, size_t first) {
   constexpr size_t kHashesInDigest = 20000;
   for (; first < inputs.size(); first += kHashesInDigest) {
     crypto::Blake2b digest(32);
-    for (const WorkResult& result :
+    for (const BatchResult& result :
          side.HashAll(inputs.subspan(first, std::min(kHashesInDigest, inputs.size() - first)), "device")) {
       digest.Update(result.hash);
     }
@@ -172,9 +172,9 @@ int Compare() {
   }
   auto oracle_run = std::async(std::launch::async,
                                [&] { return Side(oracle, oracle_mode, *algorithm, key).HashAll(inputs, "oracle"); });
-  const std::vector<WorkResult> actual = device->HashAll(inputs, "device");
+  const std::vector<BatchResult> actual = device->HashAll(inputs, "device");
   device.reset();  // A GPU is free for other work while the oracle catches up.
-  const std::vector<WorkResult> expected = oracle_run.get();
+  const std::vector<BatchResult> expected = oracle_run.get();
   size_t mismatches = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (actual[i].hash == expected[i].hash || ++mismatches > 5) continue;

@@ -73,10 +73,10 @@ absl::Status MeasureGpu() {
   const Mode mode = gpu.info().fast.available ? Mode::kFast : Mode::kLight;
   const auto key = gpu.LoadKey(cpu::BuildCache(kAlgorithm.cache, {}).value(), mode, {}).value();
   const auto worker = gpu.NewWorker().value();
-  std::vector<WorkItem> items(gpu.info().in(mode).full_batch_size);
+  std::vector<BatchItem> items(gpu.info().in(mode).full_batch_size);
   std::vector<size_t> inputs(items.size());
   for (size_t i = 0; i < items.size(); ++i) items[i] = {key.get(), BytesOf(inputs[i] = i)};
-  std::vector<WorkResult> results(items.size());
+  std::vector<BatchResult> results(items.size());
   const double filled_before = gpu.stage_seconds().fill;
   const auto start = std::chrono::steady_clock::now();
   RXHASH_RETURN_IF_ERROR(worker->Run({&kAlgorithm, items}, results));

@@ -55,10 +55,10 @@ absl::Status Measure(const Setting& setting) {
   }
   std::this_thread::sleep_for(std::chrono::milliseconds(number("pause")));
 
-  std::vector<WorkItem> items(number("count") != 0 ? number("count") : gpu.info().in(mode).full_batch_size);
+  std::vector<BatchItem> items(number("count") != 0 ? number("count") : gpu.info().in(mode).full_batch_size);
   std::vector<uint64_t> inputs(items.size());
   for (size_t i = 0; i < items.size(); ++i) items[i] = {keys[i % keys.size()].get(), BytesOf(inputs[i] = i)};
-  std::vector<WorkResult> results(items.size());
+  std::vector<BatchResult> results(items.size());
   const cuda::StageSeconds before = gpu.stage_seconds();
   const double start = Now();
   if (absl::Status status = worker->Run({algorithm, items}, results); !status.ok()) return status;

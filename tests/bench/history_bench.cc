@@ -58,10 +58,10 @@ void Measure(size_t key_count, size_t memory_bytes) {
     for (auto& key : keys) key = gpu.BuildDataset(*key, {}).value();
     dataset_seconds += lap();
     build_ahead();
-    std::vector<WorkItem> items(keys.size() * kHashesPerKey);
+    std::vector<BatchItem> items(keys.size() * kHashesPerKey);
     std::vector<uint64_t> inputs(items.size());
     for (size_t i = 0; i < items.size(); ++i) items[i] = {keys[i / kHashesPerKey].get(), BytesOf(inputs[i] = i)};
-    std::vector<WorkResult> results(items.size());
+    std::vector<BatchResult> results(items.size());
     if (!worker->Run({&randomx::Algorithms().front(), items}, results).ok()) std::abort();
     keys.clear();
     batch_seconds += lap();

@@ -63,7 +63,7 @@ ReferenceMachine::ReferenceMachine(const ReferenceKey& key, Mode mode)
                              : randomx_create_vm(BestFlags(), key.cache_.get(), nullptr)),
                randomx_destroy_vm) {}
 
-absl::Status ReferenceMachine::Run(const Batch& batch, std::span<WorkResult> results) {
+absl::Status ReferenceMachine::Run(const Batch& batch, std::span<BatchResult> results) {
   if (batch.algorithm->name != "rx/0") return absl::InvalidArgumentError("librandomx has only rx/0");
   if (batch.items.empty()) return absl::OkStatus();
   const auto input = [&](size_t i) { return batch.items[i].input; };

@@ -35,7 +35,7 @@ class ReferenceKey {
 class ReferenceMachine : public Worker {
  public:
   ReferenceMachine(const ReferenceKey& key, Mode mode);
-  absl::Status Run(const Batch& batch, std::span<WorkResult> results) override;
+  absl::Status Run(const Batch& batch, std::span<BatchResult> results) override;
 
  private:
   std::unique_ptr<randomx_vm, decltype(&randomx_destroy_vm)> machine_;

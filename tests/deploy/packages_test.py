@@ -140,7 +140,7 @@ class TarballTest(PackageTest):
     def test_the_links_of_its_docs_lead_somewhere(self) -> None:
         docs = self.root / "share/doc/rxhash"
         link_count = 0
-        for page in (docs / "README.md", *docs.glob("docs/*.md")):
+        for page in (docs / "README.md", *docs.glob("docs/**/*.md")):
             text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
             for link in re.findall(r"\]\(([^):#]+)[)#]", text):
                 target = (page.parent / link).resolve()

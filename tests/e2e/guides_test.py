@@ -32,6 +32,7 @@ class GuidesTest(unittest.TestCase):
         guide = guide.replace("127.0.0.1:39094", self.server).replace("http://127.0.0.1:18081", self.node.url)
         guide = guide.replace("127.0.0.1:39093", self.http)
         guide = re.sub(r"\b3000000\b", str(HEIGHT), guide).replace("~/.bitmonero", str(self.node.folder))
+        guide = guide.replace("rxhash verify-chain ", "rxhash verify-chain --fixed-difficulty 1 ")  # A private node.
         examples = re.findall(r"^```sh\n(.*?)^```\n(?:```text\n(.*?)^```)?", guide, re.MULTILINE | re.DOTALL)
         self.assertGreater(len(examples), 3)
 
@@ -45,13 +46,13 @@ class GuidesTest(unittest.TestCase):
                 self.assertRegex(output, "(?m)^" + ".*".join(map(re.escape, line.split("..."))) + "$")
 
     def test_pool(self) -> None:
-        self.check_guide("pool.md")
+        self.check_guide("guides/pool.md")
 
     def test_http(self) -> None:
-        self.check_guide("http.md")
+        self.check_guide("reference/api.md")
 
     def test_node(self) -> None:
-        self.check_guide("node.md")
+        self.check_guide("guides/node.md")
 
     def test_auditor(self) -> None:
-        self.check_guide("auditor.md")
+        self.check_guide("guides/audit.md")

@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "server/algorithm_file.h"
+#include "server/config/algorithm_file.h"
 #include "tests/server/json_properties.h"
 
 // The server's readers of JSON: /v1/hash, /v1/verify, calc_pow, the pool's line and the algorithm file.

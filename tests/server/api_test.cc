@@ -4,8 +4,8 @@
 
 #include <future>
 
-#include "server/errors.h"
-#include "server/text.h"
+#include "server/api/errors.h"
+#include "server/base/text.h"
 #include "tests/server/fixture.h"
 
 namespace rxhash::test {

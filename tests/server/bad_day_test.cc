@@ -1,4 +1,4 @@
-// The promise of docs/server.md: the program serves, or is visibly not serving and exits.
+// The promise of docs/reference/server.md: the program serves, or is visibly not serving and exits.
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "server/text.h"
+#include "server/base/text.h"
 #include "tests/server/fixture.h"
 #include "tests/server/rude_clients.h"
 #include "tests/support/server_process.h"

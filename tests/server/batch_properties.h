@@ -2,8 +2,8 @@
 #pragma once
 
 #include "absl/strings/ascii.h"
+#include "server/base/text.h"
 #include "server/http/batch.h"
-#include "server/text.h"
 
 namespace rxhash::test {
 

@@ -2,7 +2,7 @@
 #include <list>
 #include <nlohmann/json.hpp>
 
-#include "server/text.h"
+#include "server/base/text.h"
 #include "tests/server/fixture.h"
 
 namespace rxhash::test {

@@ -3,12 +3,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "server/errors.h"
+#include "server/api/errors.h"
+#include "server/base/text.h"
+#include "server/config/options.h"
 #include "server/json/message.h"
 #include "server/json/one_hash.h"
 #include "server/json/reader.h"
-#include "server/options.h"
-#include "server/text.h"
 
 namespace rxhash::test {
 

@@ -3,7 +3,7 @@
 #include <list>
 #include <thread>
 
-#include "server/text.h"
+#include "server/base/text.h"
 #include "tests/server/fixture.h"
 #include "tests/support/vectors.h"
 
@@ -327,7 +327,8 @@ TEST_F(Load, MetricsAreThoseOfTheManualAndUseAddsNoSeries) {
     if (line.starts_with("# TYPE ")) exported.insert(line.substr(line.rfind(' ') + 1));
   }
   std::set<std::string> documented;
-  const std::vector<server::Line> manual = server::ReadLines(SourceDir() / "docs/metrics.md", "the test").value();
+  const std::vector<server::Line> manual =
+      server::ReadLines(SourceDir() / "docs/reference/metrics.md", "the test").value();
   for (const auto& [number, text] : manual) {
     if (text.starts_with("| `rxhash_") || text.starts_with("| `process_")) {
       documented.insert(text.substr(3, text.find('`', 3) - 3));

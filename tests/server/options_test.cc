@@ -1,6 +1,6 @@
-#include "server/options.h"
+#include "server/config/options.h"
 
-#include "server/text.h"
+#include "server/base/text.h"
 #include "tests/server/clients.h"
 #include "tests/support/vectors.h"
 
@@ -167,7 +167,7 @@ TEST(Options, ListeningBeyondLoopbackNeedsProtectionOrTheFlag) {
 
 TEST(Options, EverySettingIsInTheHelpAndTheManual) {
   const std::string help = ReadInvocation({"--help"}, {})->text;
-  const std::string manual = ReadSmallFile(test::SourceDir() / "docs/server.md", "the test").value();
+  const std::string manual = ReadSmallFile(test::SourceDir() / "docs/reference/server.md", "the test").value();
   Options options;
   for (const Setting& setting : SettingsOf(options)) {
     EXPECT_THAT(help, HasSubstr("--" + setting.name + " "));

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "server/text.h"
+#include "server/base/text.h"
 #include "tests/engine/fakes/fake_backend.h"
 #include "tests/server/clients.h"
 #include "tests/support/server_process.h"

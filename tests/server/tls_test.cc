@@ -1,10 +1,10 @@
 // Which certificates a server takes, at its start and in place of its own.
-#include "server/tls.h"
+#include "server/config/tls.h"
 
 #include <ctime>
 
 #include "absl/strings/str_cat.h"
-#include "server/text.h"
+#include "server/base/text.h"
 #include "tests/server/fixture.h"
 
 namespace rxhash::test {

@@ -115,7 +115,7 @@ absl::Status TestVersion(GpuWorker& worker, const randomx::Algorithm& algorithm,
   }
   using enum GpuWorker::Seating;
   for (const GpuWorker::Seating seating : {kSpreadOut, kCrowded, kOnChip}) {
-    std::vector<WorkResult> results(seating == kOnChip ? std::min(hash_count, kHashesOnChip) : hash_count);
+    std::vector<BatchResult> results(seating == kOnChip ? std::min(hash_count, kHashesOnChip) : hash_count);
     RXHASH_RETURN_IF_ERROR(worker.RunPrograms(params, std::span(programs).first(results.size()), seating, results));
     size_t wrong = 0;
     for (size_t i = 0; i < results.size(); ++i) wrong += results[i].hash != expected[i % kProgramCount] ? 1 : 0;

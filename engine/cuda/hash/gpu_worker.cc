@@ -54,7 +54,7 @@ KernelArgs GpuWorker::MakeArgs(const randomx::VmParams& params, uint32_t count) 
           .results = results_.data()};
 }
 
-absl::Status GpuWorker::Run(const Batch& batch, std::span<WorkResult> results) {
+absl::Status GpuWorker::Run(const Batch& batch, std::span<BatchResult> results) {
   std::vector<uint32_t> by_key(batch.items.size());
   std::iota(by_key.begin(), by_key.end(), 0);
   std::ranges::sort(by_key, {}, [&](uint32_t i) { return batch.items[i].key; });
@@ -74,14 +74,15 @@ absl::Status GpuWorker::Run(const Batch& batch, std::span<WorkResult> results) {
   return absl::OkStatus();
 }
 
-absl::Status GpuWorker::RunChunk(const Batch& batch, std::span<const uint32_t> members, std::span<WorkResult> results) {
+absl::Status GpuWorker::RunChunk(const Batch& batch, std::span<const uint32_t> members,
+                                 std::span<BatchResult> results) {
   const randomx::Algorithm& algorithm = *batch.algorithm;
   std::vector<uint8_t> bytes;
   std::vector<HashInput> inputs;
   std::vector<ComputingKey> keys;
   std::vector<const GpuKey*> used;
   for (const uint32_t member : members) {
-    const WorkItem& item = batch.items[member];
+    const BatchItem& item = batch.items[member];
     const auto* key = static_cast<const GpuKey*>(item.key);
     if (used.empty() || used.back() != key) {
       if (key->PartOn(device_) == nullptr) return absl::InvalidArgumentError("a batch has a key of another GPU");
@@ -113,7 +114,7 @@ absl::Status GpuWorker::RunChunk(const Batch& batch, std::span<const uint32_t> m
 }
 
 absl::Status GpuWorker::RunPrograms(const randomx::VmParams& params, std::span<const randomx::ProgramBytes> programs,
-                                    Seating seating, std::span<WorkResult> results) {
+                                    Seating seating, std::span<BatchResult> results) {
   std::vector<randomx::Item> items(kSegmentItemCount + kSegmentCount);
   for (uint32_t i = 0; i < items.size(); ++i) items[i] = TestItemAt(i);
   DeviceBuffer<randomx::Item> dataset;

@@ -22,13 +22,13 @@ class GpuWorker final : public Worker {
   static constexpr size_t kUsualInputSize = 1024;
   static constexpr size_t kBytesPerHash =
       vm::PlaceOf(randomx::kMaxScratchpadSize) + sizeof(Workspace) + sizeof(vm::HashState) + sizeof(HashInput) +
-      sizeof(WorkResult) + sizeof(ItemRun) + kUsualInputSize +
+      sizeof(BatchResult) + sizeof(ItemRun) + kUsualInputSize +
       vm::kMaxLookahead * (sizeof(randomx::Item) + sizeof(uint32_t)) + 2 * sizeof(uint32_t);
 
   // `device` and `totals` must outlive it.
   static absl::StatusOr<std::unique_ptr<GpuWorker>> Open(Device& device, size_t capacity, StageTotals& totals);
 
-  absl::Status Run(const Batch& batch, std::span<WorkResult> results) override;
+  absl::Status Run(const Batch& batch, std::span<BatchResult> results) override;
 
   // How RunPrograms launches the VM: over the whole GPU, on so few multiprocessors that the warps are full and the
   // hashes take turns in them, or on chip if the hashes fit there.
@@ -37,14 +37,14 @@ class GpuWorker final : public Worker {
   // For tests of the VM: gives hash i the empty input, a dataset of TestItem's, and programs[i] in place of the ones
   // that it would generate. There may be no more programs than scratchpads.
   absl::Status RunPrograms(const randomx::VmParams& params, std::span<const randomx::ProgramBytes> programs,
-                           Seating seating, std::span<WorkResult> results);
+                           Seating seating, std::span<BatchResult> results);
 
  private:
   GpuWorker(Device& device, StageTotals& totals) : device_(device), timeline_(totals) {}
 
   absl::Status Allocate(size_t capacity);
   KernelArgs MakeArgs(const randomx::VmParams& params, uint32_t count) const;
-  absl::Status RunChunk(const Batch& batch, std::span<const uint32_t> members, std::span<WorkResult> results);
+  absl::Status RunChunk(const Batch& batch, std::span<const uint32_t> members, std::span<BatchResult> results);
   absl::Status Hash(const KernelArgs& args, const ExecuteShape& full_shape, std::span<const ComputingKey> keys,
                     const StopCheck& should_stop, std::span<const randomx::ProgramBytes> programs = {});
   absl::Status LaunchStages(const KernelArgs& args, ProgramRunner& runner,
@@ -65,8 +65,8 @@ class GpuWorker final : public Worker {
   DeviceBuffer<ItemRun> item_runs_;
   DeviceBuffer<uint8_t> input_bytes_;
   DeviceBuffer<HashInput> inputs_;
-  DeviceBuffer<WorkResult> results_;
-  std::vector<WorkResult> downloaded_;
+  DeviceBuffer<BatchResult> results_;
+  std::vector<BatchResult> downloaded_;
 };
 
 }  // namespace rxhash::cuda

@@ -49,7 +49,7 @@ struct KernelArgs {
   Counters* counters;             // One for each part.
   uint32_t* missing_items;        // Lookahead(params) each. Null if every item is stored.
   randomx::Item* computed_items;  // The same.
-  WorkResult* results;
+  BatchResult* results;
 
   RXHASH_HOST_DEVICE uint8_t* Scratchpad(uint32_t hash) const {
     return scratchpads + size_t{hash} * vm::PlaceOf(params.l3_size);

@@ -1,4 +1,4 @@
-// The form in which the GPU runs a program. docs/gpu.md explains the design.
+// The form in which the GPU runs a program. docs/internals/gpu.md explains the design.
 //
 // An image is what one hash keeps in shared memory: 8-byte slots, then rows of integer words, then the eight streams of
 // rounds.h. All offsets are in bytes from its start.

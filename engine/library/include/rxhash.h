@@ -52,7 +52,7 @@ typedef struct rxhash_error {
 // Such as "unknown_algorithm". Never NULL.
 const char* rxhash_code_name(rxhash_code code);
 
-// Of the library that was loaded, such as "0.1.0".
+// Of the library that was loaded, such as "0.3.0".
 const char* rxhash_version(void);
 
 // ---- Engines

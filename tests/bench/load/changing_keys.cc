@@ -34,8 +34,8 @@ void PrintReferenceRate(size_t blocks_per_key) {
     const ReferenceKey key(AsBytes(NthKey(thread)));
     const double cache_seconds = watch.seconds();
     const std::string blob = NthBlob(thread);
-    const std::vector<WorkItem> items(kHashCount, {.input = AsBytes(blob)});
-    std::vector<WorkResult> results(kHashCount);
+    const std::vector<BatchItem> items(kHashCount, {.input = AsBytes(blob)});
+    std::vector<BatchResult> results(kHashCount);
     Must(ReferenceMachine(key, Mode::kLight).Run({&randomx::Algorithms().front(), items}, results));
     rates[thread] = blocks_per_key / (cache_seconds + (watch.seconds() - cache_seconds) / kHashCount * blocks_per_key);
   });

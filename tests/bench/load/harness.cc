@@ -129,8 +129,8 @@ bool Answers::Check() const {
       ReferenceMachine machine(key, Mode::kLight);
       for (const auto& [blob_index, answers] : blobs) {
         const std::string blob = NthBlob(blob_index);
-        const WorkItem item = {.input = AsBytes(blob)};
-        WorkResult truth;
+        const BatchItem item = {.input = AsBytes(blob)};
+        BatchResult truth;
         Must(machine.Run({&randomx::Algorithms().front(), {&item, 1}}, {&truth, 1}));
         for (const auto& [hash, count] : answers) {
           checked += count;

@@ -1,4 +1,5 @@
-// Loads a real rxhashd, which it starts, through gRPC on loopback. docs/load-bench.md describes the scenarios.
+// Loads a real rxhashd, which it starts, through gRPC on loopback. docs/reference/performance.md describes the
+// scenarios.
 #include <cstdio>
 
 #include "absl/flags/flag.h"
@@ -8,7 +9,7 @@
 
 ABSL_FLAG(std::vector<std::string>, scenarios,
           std::vector<std::string>({"overhead", "latency", "clients", "overload", "key-changes", "memory", "replay"}),
-          "Which to run. There are also in-flight and soak, which docs/staying-up.md describes");
+          "Which to run. There are also in-flight and soak, which docs/reference/server.md describes");
 ABSL_FLAG(std::vector<std::string>, server_flags, {}, "Passed to rxhashd, such as --backend=cuda");
 ABSL_FLAG(bool, light, false, "Use no dataset for overhead, latency, clients and overload");
 ABSL_FLAG(double, seconds, 8.0, "About how long a timed scenario measures");

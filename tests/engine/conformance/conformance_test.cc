@@ -68,10 +68,10 @@ class Conformance : public testing::TestWithParam<Target> {
   }
 
   // One batch, or on the CPU one for each worker if there is work enough.
-  std::vector<WorkResult> Run(const Algorithm& algorithm, std::span<const WorkItem> items) const {
+  std::vector<BatchResult> Run(const Algorithm& algorithm, std::span<const BatchItem> items) const {
     const size_t workers = OnCpu() ? backend_->info().worker_count : 1;
     const size_t share = std::max((items.size() + workers - 1) / workers, 2 * mode_info().full_batch_size);
-    std::vector<WorkResult> results(items.size());
+    std::vector<BatchResult> results(items.size());
     std::vector<std::future<absl::Status>> runs;
     for (size_t at = 0; at < items.size(); at += share) {
       runs.push_back(std::async(std::launch::async, [&, at, size = std::min(share, items.size() - at)] {
@@ -121,14 +121,14 @@ class Conformance : public testing::TestWithParam<Target> {
  private:
   void CheckBatch(const Algorithm& algorithm, const std::map<CacheId, std::unique_ptr<DeviceKey>>& keys,
                   const std::vector<HashVector>& vectors) const {
-    std::vector<WorkItem> items;
+    std::vector<BatchItem> items;
     std::vector<const HashVector*> expected;
     for (const HashVector& vector : vectors) {
       if (vector.algorithm != &algorithm || !keys.contains(IdOf(vector))) continue;
       items.push_back({keys.at(IdOf(vector)).get(), vector.input});
       expected.push_back(&vector);
     }
-    const std::vector<WorkResult> results = Run(algorithm, items);
+    const std::vector<BatchResult> results = Run(algorithm, items);
     for (size_t i = 0; i < items.size(); ++i) {
       const HashVector* vector = expected[i];
       SCOPED_TRACE(testing::Message() << algorithm.name << ", key " << ToHex(vector->key) << ", item " << i << " of "
@@ -170,12 +170,12 @@ TEST_P(Conformance, RealP2PoolSharesMeetTheirDifficulties) {
   const auto row = [&](size_t i) -> const Row& { return rows[i * rows.size() / count]; };
   const auto key = Load(SharedCaches(std::array{CacheId{Rx("rx/0").cache, FromHex(rows[0].at("seed_hash"))}}).front());
   std::vector<Bytes> blobs(count);
-  std::vector<WorkItem> items(count);
+  std::vector<BatchItem> items(count);
   for (size_t i = 0; i < count; ++i) {
     ASSERT_EQ(row(i).at("seed_hash"), rows[0].at("seed_hash"));
     items[i] = {key.get(), blobs[i] = FromHex(row(i).at("hashing_blob"))};
   }
-  const std::vector<WorkResult> results = Run(Rx("rx/0"), items);
+  const std::vector<BatchResult> results = Run(Rx("rx/0"), items);
   for (size_t i = 0; i < count; ++i) {
     const monero::Difficulty reached = monero::ReachedDifficulty(results[i].hash);
     const uint64_t difficulty = std::stoull(row(i).at("difficulty"));
@@ -220,7 +220,7 @@ TEST_P(Conformance, ParametersAtTheirLimits) {
 
   const auto cache = SharedCaches(std::array{CacheId{least.cache, Bytes()}}).front();
   const std::unique_ptr<DeviceKey> key = Load(cache);
-  const WorkItem item = {key.get(), CheapInput(0)};
+  const BatchItem item = {key.get(), CheapInput(0)};
   for (const Algorithm& algorithm : {least, most}) {
     static std::map<std::string_view, Hash256> expected;
     Bytes scratchpad(algorithm.vm.l3_size);
@@ -241,13 +241,13 @@ TEST_P(Conformance, XorOfAThousandNonces) {
   const auto key = Load(SharedCaches(std::array{CacheId{Rx("rx/0").cache, FromHex(rows[0].at("key"))}}).front());
   for (const Row& row : rows) {
     std::vector<Bytes> blobs(1000, FromHex(row.at("arg")));
-    std::vector<WorkItem> items;
+    std::vector<BatchItem> items;
     for (uint32_t nonce = 0; nonce < blobs.size(); ++nonce) {
       StoreBytes(&blobs[nonce][39], nonce);
       items.push_back({key.get(), blobs[nonce]});
     }
     Hash256 sum{};
-    for (const WorkResult& result : Run(Rx(row.at("kind").ends_with('1') ? "rx/0" : "rx/2"), items)) {
+    for (const BatchResult& result : Run(Rx(row.at("kind").ends_with('1') ? "rx/0" : "rx/2"), items)) {
       std::ranges::transform(sum, result.hash, sum.begin(), std::bit_xor{});
     }
     EXPECT_EQ(ToHex(sum), row.at("value")) << row.at("kind");
@@ -263,7 +263,7 @@ TEST_P(Conformance, KeysModesAndLengthsMixInOneBatch) {
   EXPECT_EQ(keys[0]->mode(), GetParam().mode);
   EXPECT_EQ(keys[1]->mode(), Mode::kLight);
   // Runs of 1, 2, 3, ... items of each key in turn.
-  std::vector<WorkItem> items;
+  std::vector<BatchItem> items;
   std::vector<std::string> expected;
   for (size_t run = 1; run <= (GetParam().interprets ? 3 : 10); ++run) {
     for (size_t i = 0; i < run; ++i) {
@@ -271,7 +271,7 @@ TEST_P(Conformance, KeysModesAndLengthsMixInOneBatch) {
       expected.push_back(CheapHash(run % 2, (run + i) % 4));
     }
   }
-  std::vector<WorkResult> results(items.size());
+  std::vector<BatchResult> results(items.size());
   ASSERT_EQ(backend_->NewWorker().value()->Run({&Cheap(), items}, results), absl::OkStatus());
   for (size_t i = 0; i < items.size(); ++i) EXPECT_EQ(ToHex(results[i].hash), expected[i]) << i;
 }
@@ -280,8 +280,8 @@ TEST_P(Conformance, KeysThatTakeTurnsInOneSlotGiveTheirOwnHashes) {
   const auto worker = backend_->NewWorker().value();
   for (const size_t which : {0, 1, 0}) {
     const auto key = Load(CheapCache(which));
-    WorkResult result;
-    ASSERT_EQ(worker->Run({&Cheap(), std::array{WorkItem{key.get(), CheapInput(0)}}}, {&result, 1}), absl::OkStatus());
+    BatchResult result;
+    ASSERT_EQ(worker->Run({&Cheap(), std::array{BatchItem{key.get(), CheapInput(0)}}}, {&result, 1}), absl::OkStatus());
     EXPECT_EQ(ToHex(result.hash), CheapHash(which, 0));
   }
 }
@@ -289,8 +289,8 @@ TEST_P(Conformance, KeysThatTakeTurnsInOneSlotGiveTheirOwnHashes) {
 TEST_P(Conformance, AWorkerIsSoundAfterCancellationAndIgnoresTheCallersRounding) {
   const auto key = Load(CheapCache(0));
   const auto worker = backend_->NewWorker().value();
-  const std::vector items(40, WorkItem{key.get(), CheapInput(0)});
-  std::vector<WorkResult> results(items.size());
+  const std::vector items(40, BatchItem{key.get(), CheapInput(0)});
+  std::vector<BatchResult> results(items.size());
   for (const int allowed_polls : {0, 1}) {
     std::atomic<int> polls = 0;
     const absl::Status status = worker->Run({&Cheap(), items, [&] { return polls++ >= allowed_polls; }}, results);
@@ -334,8 +334,8 @@ TEST(CpuFastMode, GivesTheKnownHashesOfBothVersions) {
   const auto key = cpu->LoadKey(SharedCaches(std::array{IdOf(vectors[0])}).front(), Mode::kFast, {}).value();
   const auto worker = cpu->NewWorker().value();
   for (const HashVector& vector : vectors) {
-    WorkResult result;
-    ASSERT_EQ(worker->Run({vector.algorithm, std::array{WorkItem{key.get(), vector.input}}}, {&result, 1}),
+    BatchResult result;
+    ASSERT_EQ(worker->Run({vector.algorithm, std::array{BatchItem{key.get(), vector.input}}}, {&result, 1}),
               absl::OkStatus());
     EXPECT_EQ(ToHex(result.hash), vector.hash) << vector.algorithm->name << " of " << ToHex(vector.input);
   }

@@ -62,8 +62,8 @@ class Host : public testing::Test {
 
   static bool GivesThePublishedHash(Backend& backend) {
     const auto key = backend.LoadKey(cache_, Mode::kLight, {}).value();
-    const WorkItem item = {key.get(), AsBytes("This is a test")};
-    WorkResult result;
+    const BatchItem item = {key.get(), AsBytes("This is a test")};
+    BatchResult result;
     return backend.NewWorker().value()->Run({randomx::Algorithms().data(), {&item, 1}}, {&result, 1}).ok() &&
            test::ToHex(result.hash) == "639183aae1bf4c9a35884cb46b09cad9175f04efd7684e7262a0ac1c2f0b4e3f";
   }

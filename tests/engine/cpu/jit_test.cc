@@ -154,7 +154,7 @@ TEST_F(Jit, FastModeAgreesWithTheInterpreterInEveryKindOfWorker) {
   for (const char* name : {"rx/0", "rx/2"}) {
     const randomx::Algorithm& algorithm = *randomx::FindAlgorithm(name);
     const SparseDataset sparse;
-    const std::array items = {WorkItem{&sparse.key(), AsBytes("This is a test")}, WorkItem{&sparse.key(), {}}};
+    const std::array items = {BatchItem{&sparse.key(), AsBytes("This is a test")}, BatchItem{&sparse.key(), {}}};
     std::array<Hash256, items.size()> expected;
     for (size_t i = 0; i < items.size(); ++i) {
       expected[i] = InterpretHash(algorithm.vm, items[i].input, sparse.Reader(compute), scratchpad);
@@ -163,7 +163,7 @@ TEST_F(Jit, FastModeAgreesWithTheInterpreterInEveryKindOfWorker) {
                                 NewJitWorker(TuningFor(CodePath::kJit), ChooseAes(false), true).value(),
                                 NewInterpretingWorker(true).value()};
     for (size_t kind = 0; kind < workers.size(); ++kind) {
-      std::array<WorkResult, items.size()> results;
+      std::array<BatchResult, items.size()> results;
       ASSERT_EQ(workers[kind]->Run({&algorithm, items}, results), absl::OkStatus());
       for (size_t i = 0; i < items.size(); ++i) EXPECT_EQ(results[i].hash, expected[i]) << name << ", worker " << kind;
     }
@@ -179,10 +179,10 @@ TEST_F(Jit, TheNextInputThatABatchNamesChangesNoHashWhetherItComesOrNot) {
   const auto untold = NewJitWorker(TuningFor(CodePath::kJit), ChooseAes(true), true).value();
   std::mt19937 random(1);
   for (int round = 0; round < (test::FullRun() ? 2000 : 40); ++round) {
-    std::vector<WorkItem> items(random() % 4);
-    for (WorkItem& item : items) item = {&key, inputs[random() % inputs.size()]};
+    std::vector<BatchItem> items(random() % 4);
+    for (BatchItem& item : items) item = {&key, inputs[random() % inputs.size()]};
     Batch batch = {&algorithms[random() % 4 == 0 ? 1 : 0], items};
-    std::vector<WorkResult> expected(items.size()), results(items.size());
+    std::vector<BatchResult> expected(items.size()), results(items.size());
     ASSERT_EQ(untold->Run(batch, expected), absl::OkStatus());
     if (random() % 4 != 0) batch.next_input = inputs[random() % inputs.size()];
     ASSERT_EQ(told->Run(batch, results), absl::OkStatus());

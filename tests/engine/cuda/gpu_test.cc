@@ -52,12 +52,12 @@ class GpuTest : public testing::Test {
                                                       const std::vector<const DeviceKey*>& keys, size_t count,
                                                       StopCheck should_stop = {}) {
     std::vector<std::string> inputs(count);
-    std::vector<WorkItem> items(count);
+    std::vector<BatchItem> items(count);
     for (size_t i = 0; i < count; ++i) items[i] = {keys[i % keys.size()], AsBytes(inputs[i] = Input(i))};
-    std::vector<WorkResult> results(count);
+    std::vector<BatchResult> results(count);
     RXHASH_RETURN_IF_ERROR(worker.Run({&algorithm, items, std::move(should_stop)}, results));
     std::vector<Hash256> hashes(count);
-    std::ranges::transform(results, hashes.begin(), &WorkResult::hash);
+    std::ranges::transform(results, hashes.begin(), &BatchResult::hash);
     return hashes;
   }
 
@@ -125,7 +125,7 @@ TEST_F(GpuTest, RunsCraftedAndRandomProgramsAsTheInterpreterDoes) {
     for (const auto& program : programs) expected.push_back(ExpectedProgramHash(params, program));
     // The smaller batches run on chip.
     for (const size_t batch : {programs.size(), size_t{16}}) {
-      std::vector<WorkResult> results(programs.size());
+      std::vector<BatchResult> results(programs.size());
       for (size_t i = 0; i < programs.size(); i += batch) {
         const size_t count = std::min(batch, programs.size() - i);
         ASSERT_EQ(worker->RunPrograms(params, {&programs[i], count}, GpuWorker::Seating::kOnChip, {&results[i], count}),
@@ -348,7 +348,7 @@ TEST_F(GpuTest, RunsEveryKernelBriefly) {
     params.l3_size = params.l2_size = 2 * params.l1_size;
     ExpectRight(HashAll(*worker, algorithm, {key.get()}, 16), algorithm, {"a"});
     const std::array programs = {test::RandomProgram(1).bytes};
-    std::array<WorkResult, 1> on_chip;
+    std::array<BatchResult, 1> on_chip;
     ASSERT_EQ(worker->RunPrograms(params, programs, GpuWorker::Seating::kOnChip, on_chip), absl::OkStatus());
     EXPECT_EQ(on_chip[0].hash, ExpectedProgramHash(params, programs[0]));
   }

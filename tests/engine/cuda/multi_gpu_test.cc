@@ -48,8 +48,8 @@ absl::StatusOr<Key> Load(Backend& gpu, Mode mode, std::string_view key = "a") {
 
 // Fails with DataLoss if the hash is wrong.
 absl::Status HashWith(Worker& worker, const DeviceKey& key) {
-  const std::array items = {WorkItem{&key, AsBytes("input")}};
-  std::array<WorkResult, 1> results;
+  const std::array items = {BatchItem{&key, AsBytes("input")}};
+  std::array<BatchResult, 1> results;
   RXHASH_RETURN_IF_ERROR(OnNewThread([&] { return worker.Run({&Rx0(), items}, results); }));
   return results[0].hash == RightHash() ? absl::OkStatus() : absl::DataLossError("wrong hash");
 }
@@ -416,7 +416,7 @@ class PartitionedEngine : public SeveralGpus {
     parts.backends.push_back(cpu_.Open());
     for (Gpus gpus = Open(options).value(); auto& gpu : gpus) parts.backends.push_back(std::move(gpu));
     const scheduler::Options settings = {
-        .host_memory_bytes = 16 * kGiB, .cpu_checks_only = true, .audit_fraction = 0, .known_answers = {}};
+        .host_memory_bytes = 16 * kGiB, .cpu_checks_only = true, .spot_check_fraction = 0, .known_answers = {}};
     engine = scheduler::Engine::Start(std::move(parts), settings).value();
     ASSERT_EQ(engine->WaitUntilReady(), absl::OkStatus());
   }

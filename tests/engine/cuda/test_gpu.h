@@ -1,4 +1,4 @@
-// The GPU that GPU tests run on. Needs no CUDA. docs/gpu.md describes the two variables.
+// The GPU that GPU tests run on. Needs no CUDA. docs/internals/gpu.md describes the two variables.
 #pragma once
 
 #include <gtest/gtest.h>

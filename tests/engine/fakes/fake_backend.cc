@@ -52,9 +52,9 @@ class FakeWorker : public Worker {
  public:
   explicit FakeWorker(FakeDevice& device) : device_(device) {}
 
-  absl::Status Run(const Batch& batch, std::span<WorkResult> results) override {
+  absl::Status Run(const Batch& batch, std::span<BatchResult> results) override {
     std::set<const DeviceKey*> keys;
-    for (const WorkItem& item : batch.items) keys.insert(item.key);
+    for (const BatchItem& item : batch.items) keys.insert(item.key);
     const bool all_fast = std::ranges::all_of(keys, [](const DeviceKey* key) { return key->mode() == Mode::kFast; });
     device_.Record(
         {batch.items.size(), keys.size(), all_fast, std::string(AsText(batch.items.front().input)), batch.gives_way});
@@ -65,7 +65,7 @@ class FakeWorker : public Worker {
     if (absl::Status error(device_.run_error, "a fake error"); !error.ok()) return error;
 
     for (size_t i = 0; i < results.size(); ++i) {
-      const WorkItem& item = batch.items[i];
+      const BatchItem& item = batch.items[i];
       const randomx::Cache& cache = static_cast<const FakeKey*>(item.key)->cache();
       if (cache.params != batch.algorithm->cache) return absl::InternalError("a key of another algorithm");
       Hash256& hash = results[i].hash;
@@ -166,7 +166,7 @@ DeviceInfo FakeGpuInfo(std::string name, size_t dataset_count) {
           .key_memory_bytes = dataset_count * kFakeGpuDatasetBytes,
           .scratchpad_bytes = size_t{32} << 30,
           .light = {true, "computed", {0, randomx::kCacheSize, 0.05}, 16384, 12000.0, 0.5},
-          .fast = {true, "on the card", {0, kFakeGpuDatasetBytes, 0.09}, 16384, 20000.0, 0.35}};
+          .fast = {true, "on the GPU", {0, kFakeGpuDatasetBytes, 0.09}, 16384, 20000.0, 0.35}};
 }
 
 DeviceInfo FakeCacheBuildingGpuInfo(size_t scratchpad_count, size_t dataset_count, size_t cache_count) {

@@ -5,7 +5,7 @@ namespace rxhash::scheduler {
 namespace {
 
 TEST(RoomTest, AClientAloneMayFillItAndANewcomerStillGetsItsPart) {
-  Room room(100);
+  FairRoom room(100);
   EXPECT_TRUE(room.Admits("greedy", 100));
   room.Add("greedy", 100);
   EXPECT_FALSE(room.Admits("greedy", 1));
@@ -19,7 +19,7 @@ TEST(RoomTest, AClientAloneMayFillItAndANewcomerStillGetsItsPart) {
 }
 
 TEST(RoomTest, RequestsLargerThanAPartLeaveRoomForSmallOnes) {
-  Room room(100);
+  FairRoom room(100);
   for (const char* client : {"a", "b"}) {
     EXPECT_TRUE(room.Admits(client, 5000));
     room.Add(client, 5000);
@@ -30,7 +30,7 @@ TEST(RoomTest, RequestsLargerThanAPartLeaveRoomForSmallOnes) {
 
 TEST(RoomTest, NoNumberOfClientsTakesItPastTwiceTheLimit) {
   for (const size_t amount : {1, 7, 30, 100}) {
-    Room room(100);
+    FairRoom room(100);
     for (int client = 0; client < 300; ++client) {
       while (room.Admits(std::to_string(client), amount)) room.Add(std::to_string(client), amount);
     }
@@ -39,7 +39,7 @@ TEST(RoomTest, NoNumberOfClientsTakesItPastTwiceTheLimit) {
 }
 
 TEST(SlotsTest, ANewcomerTakesTheNewestSlotsOfWhoeverHoldsMostUntilTheyAreEven) {
-  Slots slots;
+  FairSlots slots;
   std::array<int, 9> holders{};
   std::vector<size_t> closed;
   const auto take = [&](size_t i, const char* client) {
@@ -129,7 +129,7 @@ TEST_F(FairnessTest, ABusyPoolGetsItsNextKeyBesideFloods) {
   Keep(4, {.client = "pool"}, [](size_t) { return Many("old", 1); });
   for (const char* client : {"first", "second"}) FloodWithNewKeys(client, 10);
   RunFor(3s);
-  EXPECT_LT(Slowest(1, Many("new", 1)), 4 * host_cache_seconds + 0.1);
+  EXPECT_LT(Slowest(1, Many("new", 1)), 4 * cpu_cache_seconds + 0.1);
 }
 
 class TightMemoryTest : public FairnessTest, public ::testing::WithParamInterface<size_t> {};
@@ -192,7 +192,7 @@ TEST_F(FairnessTest, SharesOnAGpuLeaveBulkWorkOfAnotherAlgorithmItsTurns) {
 
 class DeadlineTest : public FairnessTest {
  protected:
-  const Log& FillTheCard() {
+  const Log& FillTheGpu() {
     gpu.info = test::FakeCacheBuildingGpuInfo(21829, 11, 30);
     Start({&cpu, &gpu});
     const Log& bulk =
@@ -206,8 +206,8 @@ class DeadlineTest : public FairnessTest {
   }
 };
 
-TEST_F(DeadlineTest, AHundredHashesMeetTheirsBesideWorkThatFillsTheCard) {
-  const Log& bulk = FillTheCard();
+TEST_F(DeadlineTest, AHundredHashesMeetTheirsBesideWorkThatFillsTheGpu) {
+  const Log& bulk = FillTheGpu();
   for (const Duration pause : {0ms, 10ms, 150ms, 300ms, 600ms, 900ms}) {
     RunFor(pause);
     EXPECT_TRUE(Hurry(900ms)->ok()) << ToSeconds(pause);
@@ -216,14 +216,14 @@ TEST_F(DeadlineTest, AHundredHashesMeetTheirsBesideWorkThatFillsTheCard) {
 }
 
 TEST_F(DeadlineTest, SoDoThoseWhoseKeyMustFirstBeLoaded) {
-  FillTheCard();
+  FillTheGpu();
   Await(Submit(Many("other", 1), {.device = DeviceKind::kCpu}));
   Await(Submit(Many("key", 1), {.device = DeviceKind::kGpu, .client = "until a batch begins"}));
   EXPECT_TRUE(Await(Submit(Many("other", 100), {{}, DeviceKind::kGpu, {}, "hurried", clock.Now() + 900ms}))->ok());
 }
 
 TEST_F(DeadlineTest, OneThatIsFarOrHopelessInterruptsNothing) {
-  FillTheCard();
+  FillTheGpu();
   const size_t before = gpu.hash_count;
   const Time start = clock.Now();
   for (int i = 0; i < 2; ++i) EXPECT_TRUE(Hurry(3s)->ok());
@@ -232,7 +232,7 @@ TEST_F(DeadlineTest, OneThatIsFarOrHopelessInterruptsNothing) {
 }
 
 TEST_F(DeadlineTest, OneAfterAnotherTheyDoNotStarveBulkWork) {
-  const Log& bulk = FillTheCard();
+  const Log& bulk = FillTheGpu();
   Await(Prepare({Id("key"), Mode::kLight}));
   for (const Mode mode : {Mode::kFast, Mode::kLight}) {
     const size_t before = HashesOf(bulk);

@@ -1,5 +1,5 @@
-// A chain's history on cards that build their own caches: the same number of blocks under each of many keys.
-#include "engine/scheduler/card_layout.h"
+// A chain's history on GPUs that build their own caches: the same number of blocks under each of many keys.
+#include "engine/scheduler/planner/gpu_layout.h"
 #include "tests/engine/scheduler/simulation.h"
 
 namespace rxhash::scheduler {
@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kScale = 8;
 constexpr size_t kBlocksPerKey = 2048 / kScale;
 
-DeviceInfo ScaledCard(size_t scratchpad_count, size_t dataset_count, size_t cache_count) {
+DeviceInfo ScaledGpu(size_t scratchpad_count, size_t dataset_count, size_t cache_count) {
   DeviceInfo info = test::FakeCacheBuildingGpuInfo(scratchpad_count, dataset_count, cache_count);
   for (ModeInfo* mode : {&info.light, &info.fast}) {
     mode->full_batch_size /= kScale;
@@ -22,9 +22,9 @@ class HistoryTest : public Simulation {
  protected:
   HistoryTest() {
     options.cpu_checks_only = true;
-    options.audit_fraction = 0.001 * kScale;
+    options.spot_check_fraction = 0.001 * kScale;
     options.max_build_count = 3;
-    gpu.info = ScaledCard(21829, 11, 30);
+    gpu.info = ScaledGpu(21829, 11, 30);
   }
 
   // Sends the blocks as the client library does, three batches ahead. Gives the blocks a second, at full scale.
@@ -60,9 +60,9 @@ struct Machine {
 
 class MachineTest : public HistoryTest, public ::testing::WithParamInterface<Machine> {};
 
-TEST_P(MachineTest, KeysFlowThroughTheCardAndTheHostBuildsFewCaches) {
+TEST_P(MachineTest, KeysFlowThroughTheGpuAndTheCpuBuildsFewCaches) {
   const Machine& machine = GetParam();
-  gpu.info = ScaledCard(machine.scratchpad_count, machine.dataset_count, machine.cache_count);
+  gpu.info = ScaledGpu(machine.scratchpad_count, machine.dataset_count, machine.cache_count);
   options.host_memory_bytes = size_t{4} << 30;
   Start({&cpu, &gpu});
   const double rate = Replay(machine.key_count);
@@ -76,8 +76,8 @@ TEST_P(MachineTest, KeysFlowThroughTheCardAndTheHostBuildsFewCaches) {
   EXPECT_GE(events["audit gpu0 agreed"], 1);
 }
 
-// 79, 23 and 7 GiB. A card that never paused would reach 15,400, 9,700 and 4,600, and the first cache takes 0.8 s.
-INSTANTIATE_TEST_SUITE_P(Cards, MachineTest,
+// 79, 23 and 7 GiB. A GPU that never paused would reach 15,400, 9,700 and 4,600, and the first cache takes 0.8 s.
+INSTANTIATE_TEST_SUITE_P(Gpus, MachineTest,
                          ::testing::Values(Machine{21829, 11, 30, 100, 14000}, Machine{6500, 3, 8, 30, 8300},
                                            Machine{2048, 1, 2, 16, 4000}));
 
@@ -91,24 +91,24 @@ TEST_F(HistoryTest, SlowCachesAndKeysThatTrickleInStillFillTheBatches) {
   EXPECT_LE(gpu.own_cache_calls, 20);
 }
 
-TEST_F(HistoryTest, AHostThatServesTooBuildsNoCachesJustToHelp) {
+TEST_F(HistoryTest, ACpuThatServesTooBuildsNoCachesJustToHelp) {
   options.cpu_checks_only = false;
-  options.audit_fraction = 0.0;
+  options.spot_check_fraction = 0.0;
   for (ModeInfo* mode : {&cpu.info.light, &cpu.info.fast}) mode->hashes_per_second /= kScale;
   Start({&cpu, &gpu});
   EXPECT_GT(Replay(50), 12500);
   EXPECT_LE(caches.build_count, 3);
 }
 
-TEST_F(HistoryTest, WithRoomForOneCacheTheHostSuppliesThem) {
-  gpu.info = ScaledCard(2048, 1, 1);
+TEST_F(HistoryTest, WithRoomForOneCacheTheCpuSuppliesThem) {
+  gpu.info = ScaledGpu(2048, 1, 1);
   Start({&cpu, &gpu});
   EXPECT_GT(Replay(16), 3900);
   EXPECT_LE(gpu.own_cache_count, 1);
 }
 
-TEST_F(HistoryTest, TwoCardsEachBuildTheirOwnKeys) {
-  gpu.info = gpu1.info = ScaledCard(6500, 3, 8);
+TEST_F(HistoryTest, TwoGpusEachBuildTheirOwnKeys) {
+  gpu.info = gpu1.info = ScaledGpu(6500, 3, 8);
   gpu1.info.name = "gpu1";
   Start({&cpu, &gpu, &gpu1});
   EXPECT_GT(Replay(60), 15000);
@@ -117,7 +117,7 @@ TEST_F(HistoryTest, TwoCardsEachBuildTheirOwnKeys) {
 
 TEST_F(HistoryTest, ALoneKeyTakesWhicheverWayIsQuicker) {
   gpu.info.cache_build.seconds = 1.0;
-  host_cache_seconds = 2.0;  // The first guess is 0.7 s.
+  cpu_cache_seconds = 2.0;  // The first guess is 0.7 s.
   Start({&cpu, &gpu});
   EXPECT_TRUE(Await(Submit(Many("first", 1)))->ok());
   EXPECT_EQ(gpu.own_cache_count, 0);
@@ -125,9 +125,9 @@ TEST_F(HistoryTest, ALoneKeyTakesWhicheverWayIsQuicker) {
   EXPECT_LT(Await(Submit(Many("third", 1)))->seconds(), 1.5);
 }
 
-TEST_F(HistoryTest, NoProofIsRejectedOnACacheThatOnlyTheCardBuilt) {
+TEST_F(HistoryTest, NoProofIsRejectedOnACacheThatOnlyTheGpuBuilt) {
   options.recheck_rejected = options.recheck_blocks = false;
-  options.audit_fraction = 0.0;
+  options.spot_check_fraction = 0.0;
   gpu.corrupts_caches = true;
   gpu.info.cache_build.seconds = 0.1;
   Start({&cpu, &gpu});
@@ -144,7 +144,7 @@ TEST_F(HistoryTest, NoProofIsRejectedOnACacheThatOnlyTheCardBuilt) {
   EXPECT_EQ(events["lost gpu0"], 1);
 }
 
-TEST_F(HistoryTest, AnAuditFindsACardThatCorruptsItsCaches) {
+TEST_F(HistoryTest, AnAuditFindsAGpuThatCorruptsItsCaches) {
   Start({&cpu, &gpu});
   Replay(12, {});
   gpu.corrupts_caches = true;
@@ -155,7 +155,7 @@ TEST_F(HistoryTest, AnAuditFindsACardThatCorruptsItsCaches) {
   EXPECT_LT(gpu.dataset_count - sound_count, 64);
 }
 
-TEST_F(HistoryTest, ABadDatasetFromTheCardsOwnCacheIsNeverUsed) {
+TEST_F(HistoryTest, ABadDatasetFromTheGpusOwnCacheIsNeverUsed) {
   gpu.has_bad_dataset = true;
   gpu.info.cache_build.seconds = 0.1;
   Start({&cpu, &gpu});
@@ -166,40 +166,40 @@ TEST_F(HistoryTest, ABadDatasetFromTheCardsOwnCacheIsNeverUsed) {
   EXPECT_EQ(events["failed gpu0 bad_dataset"], 1);
 }
 
-TEST_F(HistoryTest, ACardThatCannotAllocateItsCachesGetsTheHosts) {
+TEST_F(HistoryTest, AGpuThatCannotAllocateItsCachesGetsTheCpus) {
   gpu.light_error = absl::StatusCode::kResourceExhausted;
   Start({&cpu, &gpu});
   Replay(6);
   EXPECT_TRUE(AllRight());
 }
 
-CardLayout LayoutOf(const DeviceInfo& info, size_t key_count, size_t hashes_per_key,
-                    ModePolicy policy = ModePolicy::kAuto) {
-  const DeviceInfo host = test::FakeCpuInfo();
+GpuLayout LayoutOf(const DeviceInfo& info, size_t key_count, size_t hashes_per_key,
+                   ModePolicy policy = ModePolicy::kAuto) {
+  const DeviceInfo cpu_info = test::FakeCpuInfo();
   const Options options = {.host_memory_bytes = size_t{4} << 30};
-  const keys::KeyTable table(std::array{&host, &info}, options.host_memory_bytes);
+  const keys::KeyTable table(std::array{&cpu_info, &info}, options.host_memory_bytes);
   return ChooseLayout(Device(1, table, options), {&Rx0(), key_count, hashes_per_key, info.key_memory_bytes, 4.0},
                       policy);
 }
 
-TEST(CardLayoutTest, DatasetsLeaveRoomForAsManyCaches) {
-  const CardLayout layout = LayoutOf(test::FakeCacheBuildingGpuInfo(21829, 13, 0), 32, 2048);
+TEST(GpuLayoutTest, DatasetsLeaveRoomForAsManyCaches) {
+  const GpuLayout layout = LayoutOf(test::FakeCacheBuildingGpuInfo(21829, 13, 0), 32, 2048);
   EXPECT_EQ(layout.mode, Mode::kFast);
   EXPECT_EQ(layout.dataset_count, 11);
   EXPECT_TRUE(layout.builds_caches);
 }
 
-TEST(CardLayoutTest, KeysThatAllFitAllGetDatasets) {
+TEST(GpuLayoutTest, KeysThatAllFitAllGetDatasets) {
   EXPECT_EQ(LayoutOf(test::FakeCacheBuildingGpuInfo(21829, 4, 1), 4, 100).dataset_count, 4);
 }
 
-TEST(CardLayoutTest, ManyKeysWithLittleWorkEachRunInLightMode) {
+TEST(GpuLayoutTest, ManyKeysWithLittleWorkEachRunInLightMode) {
   const DeviceInfo small = test::FakeCacheBuildingGpuInfo(2048, 1, 2);
   EXPECT_EQ(LayoutOf(small, 64, 16).mode, Mode::kLight);
   EXPECT_EQ(LayoutOf(small, 64, 2048).mode, Mode::kFast);
 }
 
-TEST(CardLayoutTest, ASlowDatasetIsNotBuiltForAFewHashesUnlessTheOperatorAsks) {
+TEST(GpuLayoutTest, ASlowDatasetIsNotBuiltForAFewHashesUnlessTheOperatorAsks) {
   DeviceInfo slow = test::FakeGpuInfo();
   slow.fast.key_cost.build_seconds = 2.0;
   EXPECT_EQ(LayoutOf(slow, 1, 10).mode, Mode::kLight);

@@ -47,21 +47,21 @@ TEST_F(KeyMemoryTest, AKeyThatComesBackAfterItsEvictionIsLive) {
   EXPECT_EQ(events["cache live"], 2);
 }
 
-TEST_F(KeyMemoryTest, ALiveKeysCacheOnACardMakesWayForTheDatasetThatItsWorkNeeds) {
+TEST_F(KeyMemoryTest, ALiveKeysCacheOnAGpuMakesWayForTheDatasetThatItsWorkNeeds) {
   gpu.info.key_memory_bytes = gpu.info.fast.key_cost.device_bytes;
   Start({&cpu, &gpu});
   for (int i = 0; i < 2; ++i) Use("live", {Mode::kLight, DeviceKind::kGpu});
   Use("live", gpu_fast);
 }
 
-TEST_F(KeyMemoryTest, ALiveKeysDatasetOnTheHostMakesWayForWhatItsWorkOnACardNeeds) {
+TEST_F(KeyMemoryTest, ALiveKeysDatasetOnTheCpuMakesWayForWhatItsWorkOnAGpuNeeds) {
   gpu.info.fast.key_cost.host_bytes = kDatasetSize / 2;
   Open(kCacheSize + kDatasetSize);
   for (int i = 0; i < 2; ++i) Use("live", cpu_fast);
   Use("live", gpu_fast);
 }
 
-// The mode whose client comes first, and whether the card can build the dataset from a cache of its own.
+// The mode whose client comes first, and whether the GPU can build the dataset from a cache of its own.
 class BothModesTest : public KeyMemoryTest, public ::testing::WithParamInterface<std::tuple<Mode, bool>> {
  protected:
   const Log& SendIn(Mode mode) {
@@ -70,7 +70,7 @@ class BothModesTest : public KeyMemoryTest, public ::testing::WithParamInterface
   }
 };
 
-TEST_P(BothModesTest, NeitherStarvesOnACardWithRoomForOneDataset) {
+TEST_P(BothModesTest, NeitherStarvesOnAGpuWithRoomForOneDataset) {
   const auto [first_mode, builds_caches] = GetParam();
   if (builds_caches) gpu.info = test::FakeCacheBuildingGpuInfo(512, 1, 1);
   gpu.info.key_memory_bytes = gpu.info.fast.key_cost.device_bytes;
@@ -89,22 +89,22 @@ TEST_P(BothModesTest, NeitherStarvesOnACardWithRoomForOneDataset) {
 INSTANTIATE_TEST_SUITE_P(Orders, BothModesTest,
                          ::testing::Combine(::testing::Values(Mode::kLight, Mode::kFast), ::testing::Bool()));
 
-// Keeps the card busy with work that the host may take too, but only in fast mode.
-class HelpingHostTest : public KeyMemoryTest {
+// Keeps the GPU busy with work that the CPU may take too, but only in fast mode.
+class HelpingCpuTest : public KeyMemoryTest {
  protected:
   void SendFastBulkWork() {
     Keep(4, {.mode = Mode::kFast, .client = "bulk"}, [](size_t) { return Many("bulk", 4000); });
   }
 };
 
-TEST_F(HelpingHostTest, ItsDatasetIsBuiltInSpareMemory) {
+TEST_F(HelpingCpuTest, ItsDatasetIsBuiltInSpareMemory) {
   Open(kCacheSize + kDatasetSize);
   SendFastBulkWork();
   RunUntil([&] { return Holds("bulk", 0, Mode::kFast); });
   EXPECT_TRUE(Holds("bulk", 1, Mode::kFast));
 }
 
-TEST_F(HelpingHostTest, ItsDatasetTakesNothingFromAPool) {
+TEST_F(HelpingCpuTest, ItsDatasetTakesNothingFromAPool) {
   Open(2 * kCacheSize + kDatasetSize);
   for (int i = 0; i < 2; ++i) Use("pool", cpu_fast);
   SendFastBulkWork();
@@ -178,7 +178,7 @@ TEST_F(KeyMemoryTest, RenewingALightPinDoesNotKeepTheKeysDataset) {
   EXPECT_TRUE(Holds("old", 0, Mode::kLight));
 }
 
-TEST_F(KeyMemoryTest, BuildsAreCappedAndTheHostsDatasetTakesNoneOfThem) {
+TEST_F(KeyMemoryTest, BuildsAreCappedAndTheCpusDatasetTakesNoneOfThem) {
   options.max_build_count = 3;
   Open(size_t{32} << 30);
   for (const char* key : {"x", "y"}) Submit(Many(key, 1), cpu_fast);
@@ -186,7 +186,7 @@ TEST_F(KeyMemoryTest, BuildsAreCappedAndTheHostsDatasetTakesNoneOfThem) {
   std::vector<Work> work;
   work.reserve(9);
   for (int i = 0; i < 9; ++i) work.push_back({std::to_string(i)});
-  EXPECT_NEAR(Await(Submit(work))->seconds(), 3 * host_cache_seconds, 0.1);
+  EXPECT_NEAR(Await(Submit(work))->seconds(), 3 * cpu_cache_seconds, 0.1);
   RunFor(40s);
   EXPECT_EQ(cpu.dataset_count, 1);
 }

@@ -44,8 +44,8 @@ TEST_F(KeyTrafficTest, BothKeysAreServedWhileADatasetBuilds) {
 
   const keys::KeyInfo building = engine->ListKeys().at(0);
   EXPECT_EQ(building.state, keys::State::kReady);
-  EXPECT_EQ(building.forms.at(1).state, keys::State::kBuilding);
-  EXPECT_EQ(building.forms.at(1).progress, 0.5);
+  EXPECT_EQ(building.copies.at(1).state, keys::State::kBuilding);
+  EXPECT_EQ(building.copies.at(1).progress, 0.5);
   cpu.dataset_gate.Open();
   EXPECT_TRUE(Until([&] { return HashOne("new").execution.reason == ModeReason::kDatasetReady; }));
 }
@@ -200,7 +200,7 @@ TEST_F(KeyTrafficTest, AShareGetsItsKeyWhileABulkJobHoldsAllTheMemory) {
 TEST_F(KeyTrafficTest, TheNextKeyGetsADatasetIfTheCurrentOneHasOne) {
   Start({&cpu});
   ASSERT_EQ(Prepare({Id("first")}), absl::OkStatus());
-  EXPECT_EQ(engine->ListKeys().at(0).forms.size(), 1);
+  EXPECT_EQ(engine->ListKeys().at(0).copies.size(), 1);
   ASSERT_EQ(Prepare({Id("first"), Mode::kFast}), absl::OkStatus());
   ASSERT_EQ(Prepare({Id("next")}), absl::OkStatus());
   EXPECT_TRUE(Until([&] { return cpu.dataset_count == 2; }));

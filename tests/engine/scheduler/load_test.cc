@@ -31,7 +31,7 @@ TEST_F(LoadTest, AFullQueueRefusesAtOnceAndLeavesTheOtherPriorityAlone) {
   EXPECT_TRUE(absl::IsUnavailable(third->refusal));
   EXPECT_EQ(events["refusal queue_full"], 1);
   const CallPtr share = Submit(Many("key", 1));
-  const Snapshot snapshot = engine->GetSnapshot();
+  const EngineSnapshot snapshot = engine->GetSnapshot();
   EXPECT_EQ(snapshot.queues[0].hash_count, 1);
   EXPECT_EQ(snapshot.queues[1].hash_count, 100);
 
@@ -194,7 +194,7 @@ TEST_F(LoadTest, OptionsThatCannotWorkAreNamed) {
   using ::testing::HasSubstr;
   EXPECT_THAT(error_of(cpu, {.host_memory_bytes = 100 << 20}), HasSubstr("100 MiB is less than one key's cache"));
   EXPECT_THAT(error_of(cpu, {.cpu_checks_only = true}), HasSubstr("no device"));
-  EXPECT_THAT(error_of(cpu, {.audit_fraction = 1.5}), HasSubstr("audit"));
+  EXPECT_THAT(error_of(cpu, {.spot_check_fraction = 1.5}), HasSubstr("audit"));
   EXPECT_THAT(error_of(gpu, {}), HasSubstr("exactly one CPU"));
 }
 

@@ -25,7 +25,7 @@ class ModelTest : public EngineTest, public ::testing::WithParamInterface<uint32
     options.host_memory_bytes = (1 + Below(4)) * randomx::kCacheSize + Below(2) * randomx::kDatasetSize;
     options.max_build_count = 1 + Below(3);
     options.bulk.hash_count = 500 + Below(5000);
-    options.audit_fraction = 0.05;
+    options.spot_check_fraction = 0.05;
     options.cpu_checks_only = OneIn(5);
     gpu.info = test::FakeGpuInfo("gpu0", 1 + Below(3));
     if (OneIn(2)) gpu.info = test::FakeCacheBuildingGpuInfo(100, 1 + Below(2), 1 + Below(3));
@@ -195,9 +195,9 @@ TEST_P(ProgressTest, EveryJobIsDoneInBoundedTimeAndLikeClientsGetAlike) {
   options.mode = static_cast<ModePolicy>(Below(3));
   options.host_memory_bytes = (1 + Below(8)) * randomx::kCacheSize + Below(2) * randomx::kDatasetSize;
   options.max_build_count = 1 + Below(3);
-  options.audit_fraction = 0.01;
+  options.spot_check_fraction = 0.01;
   options.cpu_checks_only = Below(3) == 0;
-  // A slow host, to keep the number of hashes down.
+  // A slow CPU, to keep the number of hashes down.
   cpu.info.light = {true, "", {}, 4, 10.0, 0.1};
   cpu.info.fast = {true, "", {.host_bytes = randomx::kDatasetSize, .build_seconds = 2.0}, 4, 20.0, 0.05};
   gpu.info = test::FakeCacheBuildingGpuInfo(512, 1 + Below(3), 1 + Below(4));
@@ -211,7 +211,7 @@ TEST_P(ProgressTest, EveryJobIsDoneInBoundedTimeAndLikeClientsGetAlike) {
       EXPECT_TRUE(std::ranges::all_of(*log, &Request::ok));
       EXPECT_LT(std::ranges::max(*log, {}, &Request::seconds)->seconds(), 60.0);
     }
-    // Parts are least even where more lines need a dataset than a card holds: 3.5 to 1 has been seen there.
+    // Parts are least even where more clients need a dataset than a GPU holds: 3.5 to 1 has been seen there.
     EXPECT_LE(std::max(one->size(), other->size()), 4 * std::min(one->size(), other->size()));
   }
 }

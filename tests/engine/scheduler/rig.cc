@@ -17,14 +17,14 @@ size_t CountOn(const std::vector<ItemResult>& results, std::string_view device) 
 }
 
 size_t Recorder::operator[](const std::string& name) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return counts_.contains(name) ? counts_.at(name) : 0;
 }
 
 void Recorder::Count(std::initializer_list<std::string_view> words, size_t amount) {
   std::string name;
   for (const std::string_view word : words) name.append(name.empty() ? "" : " ").append(word);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   counts_[name] += amount;
 }
 
@@ -56,10 +56,11 @@ void Recorder::OnDeviceFailed(const DeviceInfo& device, Fault fault, const absl:
 void Recorder::OnDeviceLost(const DeviceInfo& device, const absl::Status&) { Count({"lost", device.name}); }
 
 EngineTest::EngineTest() {
+  options.checks_invariants = true;
   options.host_memory_bytes = size_t{32} << 30;
   options.bulk.hash_count = 1 << 20;
   options.bulk_niceness = 0;
-  options.audit_fraction = 0.0;
+  options.spot_check_fraction = 0.0;
   options.known_answers.clear();
 }
 

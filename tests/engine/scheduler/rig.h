@@ -6,6 +6,7 @@
 #include <map>
 
 #include "engine/scheduler/engine.h"
+#include "engine/system/mutex.h"
 #include "tests/engine/fakes/fake_backend.h"
 #include "tests/engine/fakes/fake_clock.h"
 
@@ -44,7 +45,7 @@ std::vector<Work> Many(const std::string& key, size_t count, const std::string& 
                        monero::Difficulty difficulty = {});
 
 // Counts events under names such as "refusal queue_full" and "failed gpu0 stall".
-class Recorder : public Observer {
+class Recorder : public EngineObserver {
  public:
   size_t operator[](const std::string& name) const;
 
@@ -60,8 +61,8 @@ class Recorder : public Observer {
  private:
   void Count(std::initializer_list<std::string_view> words, size_t amount = 1);
 
-  mutable std::mutex mutex_;
-  std::map<std::string, size_t> counts_;
+  mutable Mutex mutex_;
+  std::map<std::string, size_t> counts_ ABSL_GUARDED_BY(mutex_);
 };
 
 // A submitted job, or its refusal.

@@ -1,7 +1,7 @@
 // Which device gets which work, and how a GPU's batches are filled.
 #include <thread>
 
-#include "engine/scheduler/speed.h"
+#include "engine/scheduler/devices/speed.h"
 #include "tests/engine/scheduler/rig.h"
 
 namespace rxhash::scheduler {

@@ -1,4 +1,4 @@
-// Cards that have one dataset between them for each key.
+// GPUs that have one dataset between them for each key.
 #include "tests/engine/scheduler/rig.h"
 
 namespace rxhash::scheduler {
@@ -9,15 +9,15 @@ class SharedDatasetTest : public EngineTest {
   void StartSharing(size_t first_room = 2, size_t second_room = 2) {
     gpu.info = test::FakeGpuInfo("gpu0", first_room);
     gpu1.info = test::FakeGpuInfo("gpu1", second_room);
-    for (FakeDevice* card : {&gpu, &gpu1}) card->info.fast.full_batch_size = 500;
+    for (FakeDevice* member : {&gpu, &gpu1}) member->info.fast.full_batch_size = 500;
     FakeDevice::ShareDatasets({&gpu, &gpu1});
     options.cpu_checks_only = true;
     Start({&cpu, &gpu, &gpu1});
   }
 
-  // Starts a job of two batches, and holds one on each card.
+  // Starts a job of two batches, and holds one on each GPU.
   CallPtr StartOnBoth() {
-    for (FakeDevice* card : {&gpu, &gpu1}) card->run_gate.Close();
+    for (FakeDevice* member : {&gpu, &gpu1}) member->run_gate.Close();
     CallPtr call = Submit(Many("key", 1000));
     EXPECT_TRUE(Until([&] { return gpu.run_gate.waiting() + gpu1.run_gate.waiting() == 2; }));
     return call;
@@ -33,11 +33,11 @@ class SharedDatasetTest : public EngineTest {
 TEST_F(SharedDatasetTest, ItIsBuiltOnceServesAllAndIsChargedToEach) {
   StartSharing();
   const CallPtr call = StartOnBoth();
-  for (FakeDevice* card : {&gpu, &gpu1}) card->run_gate.Open();
+  for (FakeDevice* member : {&gpu, &gpu1}) member->run_gate.Open();
   EXPECT_NEAR(CountOn(ExpectRight(call), "gpu1"), 500, 10);
   EXPECT_EQ(gpu.dataset_count + gpu1.dataset_count, 1);
-  for (const size_t card : {1, 2}) EXPECT_EQ(DatasetBytesOn(card), gpu.info.fast.key_cost.device_bytes);
-  EXPECT_EQ(std::ranges::count(engine->ListKeys().at(0).forms, Mode::kFast, &keys::FormInfo::mode), 2);
+  for (const size_t member : {1, 2}) EXPECT_EQ(DatasetBytesOn(member), gpu.info.fast.key_cost.device_bytes);
+  EXPECT_EQ(std::ranges::count(engine->ListKeys().at(0).copies, Mode::kFast, &keys::CopyInfo::mode), 2);
 }
 
 TEST_F(SharedDatasetTest, TheSmallestBudgetBoundsThem) {
@@ -48,7 +48,7 @@ TEST_F(SharedDatasetTest, TheSmallestBudgetBoundsThem) {
   EXPECT_THAT(std::string(Prepare({Id("b"), Mode::kFast}).message()), ::testing::HasSubstr("gpu1 memory"));
 }
 
-TEST_F(SharedDatasetTest, WhenACardIsLostTheOthersRunningWorkIsRedoneInLightMode) {
+TEST_F(SharedDatasetTest, WhenAGpuIsLostTheOthersRunningWorkIsRedoneInLightMode) {
   StartSharing();
   const CallPtr call = StartOnBoth();
   gpu.fault = absl::StatusCode::kInternal;
@@ -69,7 +69,7 @@ TEST_F(SharedDatasetTest, SoAreTheHashesThatTheyHaveYetToSend) {
   EXPECT_TRUE(AllLight(ExpectRight(call)));
 }
 
-TEST_F(SharedDatasetTest, FastModeReturnsWithACardThatHadStalled) {
+TEST_F(SharedDatasetTest, FastModeReturnsWithAGpuThatHadStalled) {
   StartSharing();
   gpu1.ignores_stop = true;
   const CallPtr call = StartOnBoth();

@@ -3,7 +3,7 @@
 namespace rxhash::scheduler {
 namespace {
 
-constexpr double kLaunchSeconds = 0.11;  // A card's batch can stop, or let a dataset in, this often.
+constexpr double kLaunchSeconds = 0.11;  // A GPU's batch can stop, or let a dataset in, this often.
 constexpr double kNetworkSeconds = 0.001;
 constexpr double kBackoffSeconds = 0.05;
 
@@ -18,8 +18,8 @@ Simulation::Simulation() {
   options.max_build_count = 2;
   options.interactive.hash_count = 1024;
   options.bulk.hash_count = 1 << 20;
-  options.audit_fraction = 0.0;
-  options.audit_seed = 1;
+  options.spot_check_fraction = 0.0;
+  options.spot_check_seed = 1;
   options.known_answers.clear();
 }
 
@@ -34,7 +34,7 @@ void Simulation::Start(const std::vector<FakeDevice*>& devices) {
     }
     infos.push_back(&device->info);
   }
-  card_free_times_.resize(devices.size());
+  gpu_free_times_.resize(devices.size());
   scheduler.emplace(infos, options);
   ASSERT_EQ(scheduler->Start(std::vector<absl::Status>(devices.size()), clock.Now()), absl::OkStatus());
 }
@@ -47,18 +47,18 @@ void Simulation::SetUp() {
 
 void Simulation::TearDown() {
   EXPECT_LE(caches.live.peak * randomx::kCacheSize, options.host_memory_bytes);
-  for (const FakeDevice* card : {&gpu, &gpu1}) EXPECT_LE(card->device_bytes.peak, card->info.key_memory_bytes);
+  for (const FakeDevice* one : {&gpu, &gpu1}) EXPECT_LE(one->device_bytes.peak, one->info.key_memory_bytes);
 }
 
 void Simulation::After(double seconds, std::function<void()> action) {
   agenda_.emplace(clock.Now() + FromSeconds(seconds), std::move(action));
 }
 
-// Gives the time until some work is done. A card does one thing at a time, and the host has a core for each.
+// Gives the time until some work is done. A GPU does one thing at a time, and the CPU has a core for each.
 double Simulation::Occupy(size_t device, double seconds) {
   if (backends[device]->info().kind == DeviceKind::kCpu) return seconds;
-  card_free_times_[device] = std::max(card_free_times_[device], clock.Now()) + FromSeconds(seconds);
-  return ToSeconds(card_free_times_[device] - clock.Now());
+  gpu_free_times_[device] = std::max(gpu_free_times_[device], clock.Now()) + FromSeconds(seconds);
+  return ToSeconds(gpu_free_times_[device] - clock.Now());
 }
 
 RequestPtr Simulation::Submit(std::vector<Work> work, const JobOptions& job_options,
@@ -129,15 +129,16 @@ void Simulation::RunSlice(SimulatedWorker& worker, const std::shared_ptr<ActiveB
 
 void Simulation::Collect() {
   const Outbox outbox = scheduler->Collect(clock.Now());
+  if (const absl::Status held = scheduler->CheckInvariants(); !held.ok()) throw std::logic_error(held.ToString());
   for (const auto& event : outbox.events) event(events);
   for (const auto& answer : outbox.answers) answer(events);
   for (const std::shared_ptr<keys::Build>& build : outbox.builds) {
-    Backend& backend = *backends[build->form->device];
+    Backend& backend = *backends[build->type->device];
     const double seconds =
-        build->way == keys::Way::kHostCache ? host_cache_seconds
-        : build->way == keys::Way::kCardCaches
+        build->method == keys::BuildMethod::kCpuCache ? cpu_cache_seconds
+        : build->method == keys::BuildMethod::kGpuCaches
             ? backend.info().cache_build.seconds
-            : Occupy(build->form->device, backend.info().in(build->form->mode).key_cost.build_seconds);
+            : Occupy(build->type->device, backend.info().in(build->type->mode).key_cost.build_seconds);
     After(seconds, [this, build, &backend] {
       build->Run(backend, caches.builder(), clock, events);
       scheduler->EndBuild(*build, clock.Now());
@@ -197,7 +198,7 @@ std::vector<std::string> Simulation::Keys() {
 
 bool Simulation::Holds(std::string_view key, size_t device, Mode mode) {
   const keys::Key* record = scheduler->keys().Find(Id(key));
-  return record != nullptr && (*record)[scheduler->keys().form(device, mode)].ready();
+  return record != nullptr && (*record)[scheduler->keys().copy_type(device, mode)].ready();
 }
 
 }  // namespace rxhash::scheduler

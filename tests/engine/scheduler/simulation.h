@@ -43,7 +43,7 @@ class Simulation : public ::testing::Test {
 
   test::FakeClock clock;
   test::FakeCaches caches;
-  double host_cache_seconds = 0.7;
+  double cpu_cache_seconds = 0.7;
   double client_seconds = 0.0005;  // For a client of Keep to make one job.
   FakeDevice cpu{test::FakeCpuInfo()};
   FakeDevice gpu{test::FakeGpuInfo("gpu0")};
@@ -79,7 +79,7 @@ class Simulation : public ::testing::Test {
   std::list<SimulatedWorker> workers_;
   std::list<Client> clients_;
   bool is_draining_ = false;
-  std::vector<Time> card_free_times_;
+  std::vector<Time> gpu_free_times_;
   std::multimap<Time, std::function<void()>> agenda_;
 };
 

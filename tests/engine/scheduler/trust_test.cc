@@ -149,7 +149,7 @@ TEST_F(TrustTest, AGpuThatIsFoundOutHasItsUnsentHashesRedone) {
 }
 
 TEST_F(TrustTest, AnAuditCatchesALiarWithoutHoldingUpAnswers) {
-  options.audit_fraction = 0.01;
+  options.spot_check_fraction = 0.01;
   Start({&cpu, &gpu});
   cpu.run_gate.Close();
   ExpectRight(Submit(Many("key", 1000), kOnGpu));
@@ -162,7 +162,7 @@ TEST_F(TrustTest, AnAuditCatchesALiarWithoutHoldingUpAnswers) {
 }
 
 TEST_F(TrustTest, AuditsThatTheCpuCannotKeepUpWithAreSkipped) {
-  options.audit_fraction = 1.0;
+  options.spot_check_fraction = 1.0;
   Start({&cpu, &gpu});
   cpu.run_gate.Close();
   for (int i = 0; i < 3; ++i) ExpectRight(Submit(Many("key", 1000), kOnGpu));
@@ -254,7 +254,7 @@ TEST_F(StallTest, AGpuThatComesBackIsTestedAndServesAgain) {
   EXPECT_TRUE(Eventually([&] { return events["hashes gpu0 self_test"] == 4; }));
   EXPECT_EQ(HashOne("key").execution.device->name, "gpu0");
   EXPECT_EQ(events["lost gpu0"], 0);
-  EXPECT_TRUE(Until([&] { return engine->PrepareKey({Id("pinned")})->forms.at(1).pinned; }));
+  EXPECT_TRUE(Until([&] { return engine->PrepareKey({Id("pinned")})->copies.at(1).pinned; }));
 }
 
 TEST_F(StallTest, OneThatComesBackWithWrongHashesIsLost) {

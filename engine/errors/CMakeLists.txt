@@ -1,0 +1,1 @@
+rxhash_library(rxhash_errors SOURCES errors.cc LIBRARIES absl::cord absl::status)
