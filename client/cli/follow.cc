@@ -260,7 +260,7 @@ class KeyFollower {
 
   static Record PinRecord(const std::string& role, const v1::Key& key) {
     v1::Mode best = v1::MODE_UNSPECIFIED;
-    for (const v1::KeyCopy& copy : key.forms()) {
+    for (const v1::KeyCopy& copy : key.copies()) {
       if (copy.state() == v1::KEY_STATE_ACTIVE) best = std::max(best, copy.mode());
     }
     return Record()

@@ -74,7 +74,7 @@ Record KeyRecord(const v1::Key& key) {
       .Text("state", Word(key.state()))
       .Flag("pinned", key.pinned())
       .Text("algorithms", absl::StrJoin(key.algorithms(), ","))
-      .Text("copies", absl::StrJoin(key.forms(), ",", describe))
+      .Text("copies", absl::StrJoin(key.copies(), ",", describe))
       .Count("hashes", key.hash_count())
       .Text("failure", key.failure());
 }
