@@ -21,7 +21,7 @@ case $(uname -m) in
 esac
 test_packages=(
   libgmock-dev libgmp-dev libgtest-dev liblmdb-dev librandomx-dev libsodium-dev
-  curl dpkg-dev file git haproxy jq monero openapi-specification openssl pocl-opencl-icd procps prometheus
+  chromium curl dpkg-dev file git haproxy jq monero openapi-specification openssl pocl-opencl-icd procps prometheus
   python3 python3-grpcio python3-jsonschema python3-protobuf python3-yaml
 )
 fuzz_packages=(clang-19 libclang-rt-19-dev)
