@@ -1,9 +1,11 @@
 find_package(CURL REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED GLOBAL)
 find_package(OpenSSL REQUIRED)
 
 rxhash_library(rxhash_audit
-  SOURCES audit.cc chain_reader.cc confirmation.cc data_folder.cc database.cc export_file.cc node.cc
-          node_connection.cc node_keys.cc node_replies.cc portable_storage.cc proof_pool.cc report.cc state_file.cc
-  LIBRARIES rxhash_client rxhash_monero absl::str_format absl::time CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::SSL)
+  SOURCES audit.cc state_file.cc
+          checks/chain_reader.cc checks/confirmation.cc checks/proof_pool.cc checks/reorganization.cc
+          node/connection.cc node/keys.cc node/node_source.cc node/portable_storage.cc node/replies.cc
+          reports/report.cc
+          sources/data_folder.cc sources/export_file.cc sources/lmdb_view.cc
+  LIBRARIES rxhash_client rxhash_monero rxhash_text absl::str_format absl::time CURL::libcurl OpenSSL::SSL)
 target_compile_definitions(rxhash_audit PRIVATE RXHASH_VERSION="${PROJECT_VERSION}")

@@ -2,26 +2,25 @@
 
 #include <future>
 
-#include "client/audit/chain_reader.h"
-#include "client/audit/confirmation.h"
-#include "client/audit/data_folder.h"
-#include "client/audit/export_file.h"
-#include "client/audit/node.h"
+#include "client/audit/checks/chain_reader.h"
+#include "client/audit/checks/confirmation.h"
+#include "client/audit/checks/reorganization.h"
+#include "client/audit/node/node_source.h"
+#include "client/audit/sources/data_folder.h"
+#include "client/audit/sources/export_file.h"
 #include "client/audit/state_file.h"
+#include "engine/system/clock.h"
 #include "engine/system/status.h"
 
 namespace rxhash::audit {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr std::chrono::seconds kSaveInterval{1};  // The most work that a killed audit loses.
 constexpr int kMostRestarts = 20;                 // In a row, because the source's chain changed while it was read.
 constexpr uint64_t kNoLastHeight = uint64_t{1} << 62;
 
-double SecondsSince(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-bool IsClear(const Finding& finding) { return finding.ok() && !*finding; }
+Time Now() { return Clock::Steady().Now(); }
+double SecondsSince(Time start) { return ToSeconds(Now() - start); }
 
 // Why a state file's audit is not the one that the options ask for. Empty if it is.
 std::string Conflict(const Ledger& saved, const Options& options) {
@@ -44,8 +43,8 @@ std::string Conflict(const Ledger& saved, const Options& options) {
 
 class Audit {
  public:
-  Audit(const Options& options, const Servers& servers, client::CallGroup& calls, Observer& observer)
-      : options_(options), servers_(servers), calls_(calls), observer_(observer) {}
+  Audit(const Options& options, const Servers& servers, client::CallGroup& calls, AuditEvents& events)
+      : options_(options), servers_(servers), calls_(calls), events_(events) {}
 
   void Run() {
     Finding finding = CheckAll();
@@ -53,37 +52,32 @@ class Audit {
     if (IsClear(finding)) finding = CheckTheEnd();
     if (HasNewGoodBlocks()) status.Update(ReportNewBlocks());
     if (IsClear(finding) && !status.ok()) finding = status;
-    if (!status.ok() && status != finding.status()) observer_.OnNotice(std::string(status.message()));
-    observer_.OnEnd(WholeReport(), EndingOf(finding));
+    if (!status.ok() && status != finding.status()) events_.OnNotice(std::string(status.message()));
+    events_.OnEnd(WholeReport(), EndingOf(finding));
   }
 
  private:
   Finding CheckAll() {
-    if (absl::Status status = OpenSource(); !status.ok()) return status;
-    if (Finding finding = Begin(); !IsClear(finding)) return finding;
+    RXHASH_ASSIGN_OR_RETURN(source_, OpenSource());
+    RXHASH_RETURN_UNLESS_CLEAR(Begin());
     while (true) {
-      if (Finding finding = CatchUp(); !IsClear(finding)) return finding;
+      RXHASH_RETURN_UNLESS_CLEAR(CatchUp());
       if (!options_.follow || (options_.to && ledger_->tail.next_height() > *options_.to)) return std::nullopt;
       if (AwaitedCheckpoint(*ledger_) == kNoCheckpoint && !options_.expected_last_id) {
         return ConfirmByCheckpoint(*source_, *ledger_);  // It says why waiting would not help.
       }
-      absl::Status status;
       if (HasNewGoodBlocks()) {
-        status = Save();
-        status.Update(ReportNewBlocks());
+        RXHASH_RETURN_IF_ERROR(Save());
+        RXHASH_RETURN_IF_ERROR(ReportNewBlocks());
       }
-      if (status.ok()) status = WaitForBlocks();
-      if (!status.ok()) return status;
+      RXHASH_RETURN_IF_ERROR(WaitForBlocks());
     }
   }
 
-  absl::Status OpenSource() {
-    auto source = !options_.data_folder.empty()   ? OpenDataFolder(options_.data_folder, options_.rules.network)
-                  : !options_.export_file.empty() ? OpenExport(options_.export_file)
-                                                  : OpenNode(options_.node, calls_, notify_);
-    if (!source.ok()) return source.status();
-    source_ = *std::move(source);
-    return absl::OkStatus();
+  absl::StatusOr<std::unique_ptr<Source>> OpenSource() const {
+    if (!options_.data_folder.empty()) return OpenDataFolder(options_.data_folder, options_.rules.network);
+    if (!options_.export_file.empty()) return OpenExport(options_.export_file);
+    return OpenNode(options_.node, calls_, notify_);
   }
 
   // Makes the ledger, from the state file or from the blocks below the start.
@@ -94,7 +88,7 @@ class Audit {
       RXHASH_ASSIGN_OR_RETURN(saved, state_file_->Load());
     }
     RXHASH_RETURN_IF_ERROR(FindGoal());
-    if (Finding finding = RequireNetwork(*source_, options_.rules.network); !IsClear(finding)) return finding;
+    RXHASH_RETURN_UNLESS_CLEAR(RequireNetwork(*source_, options_.rules.network));
     RXHASH_RETURN_IF_ERROR(saved ? Resume(*std::move(saved))
                                  : StartAt(options_.from.value_or(std::min<uint64_t>(options_.to.value_or(1), 1))));
     RXHASH_RETURN_IF_ERROR(Save());  // A state file that cannot be written is found out before the work.
@@ -124,8 +118,8 @@ class Audit {
     auto tip = source_->TipHeight();
     // Until there is a block after genesis, RequireNetwork cannot tell regtest from mainnet.
     while (tip.ok() && *tip == 0 && options_.follow && options_.from <= 1 && Pause()) tip = source_->TipHeight();
-    if (!calls_.status().ok()) return calls_.status();
-    if (!tip.ok()) return tip.status();
+    RXHASH_RETURN_IF_ERROR(calls_.status());
+    RXHASH_RETURN_IF_ERROR(tip.status());
     goal_ = options_.to.value_or(*tip);
     const uint64_t needed = options_.follow ? std::max<uint64_t>(options_.from.value_or(0), 1) - 1
                                             : options_.to.value_or(options_.from.value_or(0));
@@ -156,65 +150,31 @@ class Audit {
       if (IsClear(finding)) return finding;
       if (absl::IsOutOfRange(finding.status())) {
         if (options_.follow || (rewound.ok() && ledger_->tail.next_height() > goal_)) return std::nullopt;
-        const auto tip = source_->TipHeight();
-        if (!tip.ok()) return tip.status();
-        if (*tip >= goal_) continue;
-        return absl::AbortedError(absl::StrCat(source_->name(), ": its tip has fallen to ", *tip, ", below ", goal_));
+        RXHASH_ASSIGN_OR_RETURN(const uint64_t tip, source_->TipHeight());
+        if (tip >= goal_) continue;
+        return absl::AbortedError(absl::StrCat(source_->name(), ": its tip has fallen to ", tip, ", below ", goal_));
       }
-      if (!finding.ok() || (*finding)->fault.reason != "broken_link") return finding;
-      // Two blocks that were read on either side of a reorganization do not link either.
-      const BadBlock& bad = **finding;
-      if (bad.height > ledger_->tail.next_height()) return finding;  // On the way to a checkpoint, where none happens.
-      const auto parent_stands = bad.height == 0 ? true : SourceHas(ledger_->tail.headers.back());
-      const auto block_stands = SourceHas({bad.height, *bad.id});
-      if (!parent_stands.ok() || !block_stands.ok())
-        return parent_stands.ok() ? block_stands.status() : parent_stands.status();
-      if (*parent_stands && *block_stands) return finding;
+      RXHASH_RETURN_IF_ERROR(finding.status());
+      RXHASH_ASSIGN_OR_RETURN(const bool was_reorganized, WasReorganized(*source_, ledger_->tail, **finding));
+      if (!was_reorganized) return finding;
     }
     return absl::AbortedError(source_->name() +
                               ": it lacks blocks that it says it has, or its chain changes too often");
   }
 
-  absl::StatusOr<bool> SourceHas(const monero::Header& header) {
-    const auto read = source_->ReadOne(header.height);
-    if (!read.ok() && !absl::IsOutOfRange(read.status())) return read.status();
-    return read.ok() && read->block.ok() && read->block->id == header.id;
-  }
-
-  // The height after the last block of the ledger that the source has too. Absent if that is too far back to be known.
-  absl::StatusOr<std::optional<uint64_t>> FindFork() {
-    const monero::ChainTail& tail = ledger_->tail;
-    const auto unchanged = tail.headers.empty() ? true : SourceHas(tail.headers.back());
-    if (!unchanged.ok()) return unchanged.status();
-    if (*unchanged) return tail.next_height();
-    std::optional<uint64_t> fork;
-    for (uint64_t height = std::max(tail.headers.front().height, source_->first_height());
-         height < tail.next_height();) {
-      const auto batch = source_->Read(height, tail.next_height() - height, Claims::kSome);
-      if (absl::IsOutOfRange(batch.status())) break;
-      if (!batch.ok()) return batch.status();
-      for (const SourceBlock& read : *batch) {
-        if (!read.block.ok() || read.block->id != tail.at(height).id) return fork;
-        fork = ++height;
-      }
-    }
-    return fork;
-  }
-
   // Takes back the blocks that the source's chain no longer has. Fails with OutOfRange if it now ends below the start.
   absl::Status Rewind() {
-    const auto fork = FindFork();
-    if (!fork.ok()) return fork.status();
+    RXHASH_ASSIGN_OR_RETURN(const std::optional<uint64_t> fork, FindFork(*source_, ledger_->tail));
     const uint64_t before = ledger_->tail.next_height();
-    if (*fork == before) return absl::OkStatus();
-    if (*fork >= ledger_->from && ledger_->tail.Supports(**fork, ledger_->rules.schedule)) {
-      ledger_->DropFrom(**fork);
-      if (reported_.next_height > **fork) reported_ = ledger_->tally();
+    if (fork == before) return absl::OkStatus();
+    if (fork >= ledger_->from && ledger_->tail.Supports(*fork, ledger_->rules.schedule)) {
+      ledger_->DropFrom(*fork);
+      if (reported_.next_height > *fork) reported_ = ledger_->tally();
     } else if (before - ledger_->from > kDeepestReorganization) {
       return absl::AbortedError(absl::StrCat(source_->name(), " does not have block ", before - 1,
                                              " as it was checked: it is behind, or its chain forks too far back"));
-    } else if (absl::Status status = StartAt(ledger_->from); !status.ok()) {
-      return status;
+    } else {
+      RXHASH_RETURN_IF_ERROR(StartAt(ledger_->from));
     }
     notify_(absl::StrCat("the chain was reorganized; checking again from height ", ledger_->tail.next_height()));
     return absl::OkStatus();
@@ -226,7 +186,7 @@ class Audit {
     const uint64_t last = options_.to.value_or(kNoLastHeight);
     const monero::Network* network = options_.rules.network;
     if (network != nullptr && last >= network->FirstRandomXHeight() && !options_.expected_last_id) {
-      if (Finding finding = CheckUpTo(network->FirstRandomXHeight() - 1); !IsClear(finding)) return finding;
+      RXHASH_RETURN_UNLESS_CLEAR(CheckUpTo(network->FirstRandomXHeight() - 1));
       Finding finding = ConfirmByCheckpoint(*source_, *ledger_);
       // Only a follower waits for the source to get there.
       if (absl::IsOutOfRange(finding.status()) && !options_.follow)
@@ -271,20 +231,19 @@ class Audit {
       return absl::CancelledError();
     }
     goal_ = std::max(goal_, header.height);
-    absl::Status status = observer_.OnGoodBlock(header, header.has_randomx_proof() ? &proof.hash : nullptr, goal_);
-    if (!status.ok()) return status;
+    RXHASH_RETURN_IF_ERROR(events_.OnGoodBlock(header, header.has_randomx_proof() ? &proof.hash : nullptr, goal_));
     if (!block.misreport.empty() && ledger_->misreport_count == 0) notify_(block.misreport + "; the audit goes on");
     ledger_->Add(block);
-    if (proof.device != nullptr && !proof.device->empty()) ledger_->devices.insert(*proof.device);
-    return Clock::now() < next_save_ ? absl::OkStatus() : Save();
+    if (!proof.device.empty()) ledger_->devices.insert(proof.device);
+    return Now() < next_save_ ? absl::OkStatus() : Save();
   }
 
   absl::Status WaitForBlocks() {
     if (!Pause()) return calls_.status();
-    report_start_ = Clock::now();
-    const auto tip = source_->TipHeight();
-    if (tip.ok()) goal_ = options_.to.value_or(*tip);
-    return tip.status();
+    report_start_ = Now();
+    RXHASH_ASSIGN_OR_RETURN(const uint64_t tip, source_->TipHeight());
+    goal_ = options_.to.value_or(tip);
+    return absl::OkStatus();
   }
 
   // False if the audit was interrupted.
@@ -298,7 +257,7 @@ class Audit {
     if (!ledger_ || !state_file_) return absl::OkStatus();
     ledger_->seconds = earlier_seconds_ + SecondsSince(start_);
     absl::Status status = state_file_->Save(*ledger_);
-    next_save_ = Clock::now() + kSaveInterval;
+    next_save_ = Now() + kSaveInterval;
     return status;
   }
 
@@ -356,14 +315,14 @@ class Audit {
     Report report = WholeReport();
     if (reported_.next_height > ledger_->from) report.seconds = SecondsSince(report_start_);
     report.before = std::exchange(reported_, ledger_->tally());
-    return observer_.OnReport(report);
+    return events_.OnReport(report);
   }
 
   const Options& options_;
   const Servers& servers_;
   client::CallGroup& calls_;
-  Observer& observer_;
-  const Notify notify_ = [this](const std::string& message) { observer_.OnNotice(message); };
+  AuditEvents& events_;
+  const Notify notify_ = [this](const std::string& message) { events_.OnNotice(message); };
 
   std::unique_ptr<Source> source_;
   std::unique_ptr<StateFile> state_file_;
@@ -371,16 +330,16 @@ class Audit {
   bool end_is_confirmed_ = false;  // By --expect-id, or by a checkpoint above the ledger's last block.
   uint64_t goal_ = 0;              // --to, or the highest tip seen. A run that ends below it has failed.
   Tally reported_;                 // Where the last report ended.
-  const Clock::time_point start_ = Clock::now();
-  Clock::time_point report_start_ = start_;
-  Clock::time_point next_save_;
+  const Time start_ = Now();
+  Time report_start_ = start_;
+  Time next_save_;
   double earlier_seconds_ = 0;  // Of the runs that made the state file.
 };
 
 }  // namespace
 
-void RunAudit(const Options& options, const Servers& servers, client::CallGroup& calls, Observer& observer) {
-  Audit(options, servers, calls, observer).Run();
+void RunAudit(const Options& options, const Servers& servers, client::CallGroup& calls, AuditEvents& events) {
+  Audit(options, servers, calls, events).Run();
 }
 
 }  // namespace rxhash::audit

@@ -1,9 +1,16 @@
-// An audit of a Monero chain: which blocks to check, following the tip through reorganizations, and keeping the state.
+// An audit of a Monero chain. It reads blocks from a source, holds each to Monero's rules, has servers hash the proofs,
+// and enters the good blocks in a ledger. This file runs those steps: it chooses the range, resumes from a state file,
+// and follows the tip through reorganizations. Each folder below uses only the folders above it:
+//
+//   sources/   blocks from a database or an export, with what the source claims of them
+//   node/      the same from a running monerod
+//   checks/    the rules, the proofs, and the ledger of what they have established
+//   reports/   the ledger as text and as JSON
 #pragma once
 
-#include "client/audit/node_connection.h"
-#include "client/audit/proof_pool.h"
-#include "client/audit/report.h"
+#include "client/audit/checks/proof_pool.h"
+#include "client/audit/node/connection.h"
+#include "client/audit/reports/report.h"
 
 namespace rxhash::audit {
 
@@ -24,9 +31,9 @@ struct Options {
 };
 
 // Its calls come one at a time, but for OnNotice, and on any thread. An error from one ends the audit.
-class Observer {
+class AuditEvents {
  public:
-  virtual ~Observer() = default;
+  virtual ~AuditEvents() = default;
   virtual void OnNotice(const std::string& message) = 0;
 
   // `hash` is null before RandomX. `goal` is the last height to check, as far as it is known. After an error the block
@@ -41,6 +48,6 @@ class Observer {
 };
 
 // Stopping `calls` interrupts the audit.
-void RunAudit(const Options& options, const Servers& servers, client::CallGroup& calls, Observer& observer);
+void RunAudit(const Options& options, const Servers& servers, client::CallGroup& calls, AuditEvents& events);
 
 }  // namespace rxhash::audit

@@ -7,7 +7,7 @@
 
 #include <fstream>
 
-#include "client/audit/bounded_json.h"
+#include "client/audit/sources/json_fields.h"
 #include "engine/crypto/blake2b.h"
 
 namespace rxhash::audit {
@@ -20,11 +20,7 @@ constexpr size_t kMaxStateBytes = size_t{8} << 20;  // A state takes about 200 K
 std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 // Against damage, and no defence against someone who can write the file.
-std::string ChecksumOf(const Json& audit) {
-  crypto::Blake2b digest(sizeof(Hash256));
-  digest.Update(AsBytes(Dump(audit)));
-  return monero::FormatId(digest.Finish<sizeof(Hash256)>());
-}
+std::string ChecksumOf(const Json& audit) { return monero::FormatId(crypto::Blake2b256(AsBytes(Dump(audit)))); }
 
 Json JsonOf(const Ledger& ledger) {
   const monero::Rules& rules = ledger.rules;
@@ -117,7 +113,7 @@ std::string FormatState(const Ledger& ledger) {
 
 absl::StatusOr<Ledger> ParseState(std::string_view text) {
   try {
-    const Json json = ParseBoundedJson(text);
+    const Json json = JsonIn(text);
     if (json.at("format") != kStateFormat) throw std::range_error("it has another format");
     if (const uint64_t version = WholeNumberIn(json.at("version")); version != kStateVersion) {
       return absl::UnimplementedError(
@@ -125,8 +121,6 @@ absl::StatusOr<Ledger> ParseState(std::string_view text) {
     }
     if (json.at("checksum") != ChecksumOf(json.at("audit"))) throw std::range_error("its checksum is wrong");
     return LedgerIn(json.at("audit"));
-  } catch (const Json::parse_error&) {
-    return absl::DataLossError("it is damaged or is not an audit's state: it is not JSON");
   } catch (const std::exception& error) {
     return absl::DataLossError("it is damaged or is not an audit's state: " + std::string(error.what()).substr(0, 200));
   }

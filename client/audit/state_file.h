@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "client/audit/ledger.h"
+#include "client/audit/checks/ledger.h"
 
 namespace rxhash::audit {
 

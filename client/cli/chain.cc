@@ -9,11 +9,12 @@
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
 #include "client/tables/cells.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cli {
 namespace {
 
-class AuditPrinter final : public audit::Observer {
+class AuditPrinter final : public audit::AuditEvents {
  public:
   AuditPrinter(const Common& common, const ChainOptions& options) : common_(common), options_(options) {}
 
@@ -96,9 +97,8 @@ absl::StatusOr<monero::Rules> RulesOf(const ChainOptions& options) {
   if (network == nullptr || !network->is_private) {
     return absl::InvalidArgumentError("--fixed-difficulty is only for regtest");
   }
-  const auto digits = tables::ReadDifficulty(*options.fixed_difficulty);
-  if (!digits.ok()) return digits.status();
-  rules.fixed_difficulty = *monero::ParseDifficulty(*digits);
+  RXHASH_ASSIGN_OR_RETURN(const std::string digits, tables::ReadDifficulty(*options.fixed_difficulty));
+  rules.fixed_difficulty = *monero::ParseDifficulty(digits);
   return rules;
 }
 
@@ -110,12 +110,11 @@ absl::StatusOr<audit::Options> AuditOptionsOf(const Common& common, const ChainO
     return absl::InvalidArgumentError("verify-chain needs --data-dir, --export or --node");
   }
   if (options.to && options.from > options.to) return absl::InvalidArgumentError("--from is above --to");
-  const auto rules = RulesOf(options);
-  if (!rules.ok()) return rules.status();
+  RXHASH_ASSIGN_OR_RETURN(const monero::Rules rules, RulesOf(options));
   audit::Options audit{.data_folder = options.data_folder,
                        .export_file = options.export_file,
                        .node = options.node,
-                       .rules = *rules,
+                       .rules = rules,
                        .from = options.from,
                        .to = options.to,
                        .state_file = options.state_file.value_or(""),
@@ -125,10 +124,9 @@ absl::StatusOr<audit::Options> AuditOptionsOf(const Common& common, const ChainO
   if (!options.expected_id) return audit;
   if (options.follow && !options.to)
     return absl::InvalidArgumentError("--expect-id needs an end, so --follow needs --to");
-  const auto id = tables::ReadHex("--expect-id", *options.expected_id);
-  if (!id.ok()) return id.status();
-  if (id->size() != sizeof(Hash256)) return absl::InvalidArgumentError("--expect-id is not 64 hex digits");
-  audit.expected_last_id = LoadBytes<Hash256>(id->data());
+  RXHASH_ASSIGN_OR_RETURN(const auto id, tables::ReadHex("--expect-id", *options.expected_id));
+  if (id.size() != sizeof(Hash256)) return absl::InvalidArgumentError("--expect-id is not 64 hex digits");
+  audit.expected_last_id = LoadBytes<Hash256>(id.data());
   return audit;
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "client/audit/node_connection.h"
+#include "client/audit/node/connection.h"
 #include "client/cli/commands.h"
 #include "engine/monero/seed.h"
 

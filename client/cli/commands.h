@@ -1,7 +1,7 @@
 // The commands of the rxhash program. Each prints its results, and returns an exit status or why it failed.
 #pragma once
 
-#include "client/audit/node_connection.h"
+#include "client/audit/node/connection.h"
 #include "client/cli/connect.h"
 #include "engine/monero/seed.h"
 #include "rxhash/client.h"

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "client/audit/node_keys.h"
+#include "client/audit/node/keys.h"
 #include "client/cli/commands.h"
 #include "client/cli/each_server.h"
 #include "client/cli/interruption.h"

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "engine/monero/field_reader.h"
 #include "engine/monero/keccak.h"
+#include "engine/system/status.h"
 
 namespace rxhash::monero {
 namespace {
@@ -152,7 +153,7 @@ absl::StatusOr<Block> ReadBlock(FieldReader& reader) {
   const Hash256 miner_transaction_id = ReadMinerTransaction(reader, block);
   const uint64_t count = reader.Varint("the transaction count");
   reader.Require(count <= reader.remaining() / sizeof(Hash256), "the list of transactions", "is cut short");
-  if (!reader.status().ok()) return reader.status();
+  RXHASH_RETURN_IF_ERROR(reader.status());
   std::vector<Hash256> leaves(count + 1, miner_transaction_id);
   for (Hash256& leaf : std::span(leaves).subspan(1)) leaf = reader.Id("a transaction id");
 
@@ -168,10 +169,9 @@ absl::StatusOr<Block> ReadBlock(FieldReader& reader) {
 
 absl::StatusOr<Block> ParseBlock(ByteSpan blob) {
   FieldReader reader(blob, "block");
-  auto block = ReadBlock(reader);
-  if (!block.ok()) return block;
+  RXHASH_ASSIGN_OR_RETURN(Block block, ReadBlock(reader));
   reader.Require(reader.remaining() == 0, "the list of transactions", "is followed by stray bytes");
-  if (!reader.status().ok()) return reader.status();
+  RXHASH_RETURN_IF_ERROR(reader.status());
   return block;
 }
 

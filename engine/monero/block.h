@@ -1,4 +1,8 @@
-// Monero's block format: from a block blob to what its proof of work is computed over.
+// What rxhash knows of Monero, for the server and the audit alike. Nothing in this folder computes a RandomX hash.
+//
+// This header parses a block, and gives its id and the hashing blob that its proof of work is computed over. seed.h
+// says which block's id is the key, and difficulty.h and target.h whether a hash is enough work. header_chain.h holds a
+// block to the rules that tie it to those before it, with the forks and checkpoints of network.h.
 #pragma once
 
 #include <optional>

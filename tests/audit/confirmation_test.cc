@@ -1,5 +1,5 @@
 // Whole audits of a small public network, which has Monero's shape: RandomX begins between two checkpoints.
-#include "client/audit/confirmation.h"
+#include "client/audit/checks/confirmation.h"
 
 #include <gmock/gmock.h>
 
@@ -16,7 +16,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-struct Outcome final : Observer {
+struct Outcome final : AuditEvents {
   void OnNotice(const std::string& /*message*/) override {}
   absl::Status OnGoodBlock(const monero::Header& /*header*/, const Hash256* hash, uint64_t /*goal*/) override {
     valid_count += hash != nullptr ? 1 : 0;

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "client/audit/data_folder.h"
-#include "client/audit/export_file.h"
-#include "client/audit/node_replies.h"
-#include "client/audit/portable_storage.h"
+#include "client/audit/node/portable_storage.h"
+#include "client/audit/node/replies.h"
+#include "client/audit/sources/data_folder.h"
+#include "client/audit/sources/export_file.h"
 #include "client/audit/state_file.h"
 
 namespace rxhash::test {

@@ -4,9 +4,9 @@
 #include <random>
 #include <thread>
 
-#include "client/audit/chain_reader.h"
-#include "client/audit/data_folder.h"
-#include "client/audit/export_file.h"
+#include "client/audit/checks/chain_reader.h"
+#include "client/audit/sources/data_folder.h"
+#include "client/audit/sources/export_file.h"
 #include "tests/audit/parser_properties.h"
 #include "tests/audit/scratch_folder.h"
 #include "tests/audit/synthetic_chain.h"

@@ -1,4 +1,4 @@
-#include "client/audit/chain_reader.h"
+#include "client/audit/checks/chain_reader.h"
 
 #include <chrono>
 
@@ -51,7 +51,7 @@ class ChainReader {
       if (NeedsAllClaims()) RXHASH_RETURN_IF_ERROR(ReadBatch(batch_.size(), Claims::kAll));
       for (SourceBlock& read : batch_) {
         Candidate candidate;
-        if (Finding finding = Admit(read, candidate); !finding.ok() || *finding) return finding;
+        RXHASH_RETURN_UNLESS_CLEAR(Admit(read, candidate));
         if (!take(std::move(candidate))) return std::nullopt;
       }
     }
@@ -64,9 +64,7 @@ class ChainReader {
 
   absl::Status ReadBatch(uint64_t max_count, Claims claims) {
     batch_first_ = height();
-    auto batch = source_.Read(batch_first_, max_count, claims);
-    if (!batch.ok()) return batch.status();
-    batch_ = *std::move(batch);
+    RXHASH_ASSIGN_OR_RETURN(batch_, source_.Read(batch_first_, max_count, claims));
     now_ = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
     return absl::OkStatus();
   }
@@ -85,14 +83,13 @@ class ChainReader {
 
   Finding Admit(SourceBlock& read, Candidate& candidate) {
     const std::optional<Difficulty> difficulty = takes_reported() ? read.claim.difficulty : chain_.NextDifficulty();
-    Finding finding = read.block.ok() ? Judge(read, difficulty) : Unparsed(height(), read);
-    if (!finding.ok()) return finding;
-    if (std::optional<BadBlock>& bad = *finding) {
+    RXHASH_ASSIGN_OR_RETURN(auto bad, read.block.ok() ? Judge(read, difficulty) : Unparsed(height(), read));
+    if (bad) {
       bad->difficulty = difficulty;
       bad->key = chain_.NextKey();
       bad->seed_height = rules_.schedule.SeedHeight(height());
       bad->file_offset = read.file_offset;
-      return finding;
+      return bad;
     }
 
     candidate.key = chain_.NextKey().value_or(Hash256());
@@ -206,10 +203,9 @@ absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t heigh
                      std::max(lowest + monero::kDifficultyDepth, seed + schedule.lag + 1), " at the earliest"));
   }
   for (uint64_t next = first; next < height;) {
-    const auto batch = source.Read(next, height - next, Claims::kAll);
-    if (!batch.ok()) return batch.status();
-    for (const SourceBlock& read : *batch) {
-      if (absl::Status status = RequireParsed(next, read); !status.ok()) return status;
+    RXHASH_ASSIGN_OR_RETURN(const auto batch, source.Read(next, height - next, Claims::kAll));
+    for (const SourceBlock& read : batch) {
+      RXHASH_RETURN_IF_ERROR(RequireParsed(next, read));
       // Or a later id would not speak for their timestamps.
       if (!tail.headers.empty() && read.block->previous_id != tail.headers.back().id) {
         return UnusableBelowStart(next, "that does not follow the block before it");
@@ -223,9 +219,9 @@ absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t heigh
     }
   }
   for (uint64_t seed = schedule.SeedHeight(height); seed < first; seed += schedule.epoch_blocks) {
-    const auto read = source.ReadOne(seed);
-    if (absl::Status status = read.ok() ? RequireParsed(seed, *read) : read.status(); !status.ok()) return status;
-    tail.seeds[seed] = read->block->id;
+    RXHASH_ASSIGN_OR_RETURN(const SourceBlock read, source.ReadOne(seed));
+    RXHASH_RETURN_IF_ERROR(RequireParsed(seed, read));
+    tail.seeds[seed] = read.block->id;
   }
   return tail;
 }

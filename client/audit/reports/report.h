@@ -1,7 +1,8 @@
-// What an audit tells its user, as JSON and as text.
+// What an audit tells its user. A Report is a view of the ledger, and an Ending says how the run ended. Each form of
+// output is a function of those two alone, so the forms cannot disagree.
 #pragma once
 
-#include "client/audit/ledger.h"
+#include "client/audit/checks/ledger.h"
 
 namespace rxhash::audit {
 

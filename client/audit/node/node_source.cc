@@ -1,9 +1,10 @@
-#include "client/audit/node.h"
+#include "client/audit/node/node_source.h"
 
 #include "absl/strings/str_format.h"
-#include "client/audit/node_replies.h"
-#include "client/audit/portable_storage.h"
+#include "client/audit/node/portable_storage.h"
+#include "client/audit/node/replies.h"
 #include "client/sdk/ordered_calls.h"
+#include "engine/system/status.h"
 
 namespace rxhash::audit {
 namespace {
@@ -16,9 +17,9 @@ constexpr uint64_t kSingleBlocksPerPiece = 100;
 
 using Blocks = absl::StatusOr<std::vector<SourceBlock>>;
 
-class Node final : public Source {
+class NodeSource final : public Source {
  public:
-  Node(std::unique_ptr<NodeConnection> connection, size_t connection_count, Notify notify)
+  NodeSource(std::unique_ptr<NodeConnection> connection, size_t connection_count, Notify notify)
       : connection_(std::move(connection)), connection_count_(connection_count), notify_(std::move(notify)) {}
 
   std::string name() const override { return "node " + connection_->url(); }
@@ -27,12 +28,11 @@ class Node final : public Source {
 
   // Reads a piece on each connection, and gives what came before the first failure.
   Blocks Read(uint64_t first, uint64_t max_count, Claims claims) override {
-    const auto tip = TipHeight();
-    if (!tip.ok()) return tip.status();
-    if (first > *tip) return absl::OutOfRangeError(absl::StrCat(name(), ": its last block is ", *tip));
+    RXHASH_ASSIGN_OR_RETURN(const uint64_t tip, TipHeight());
+    if (first > tip) return absl::OutOfRangeError(absl::StrCat(name(), ": its last block is ", tip));
     if (first == 0) return ReadSingly(0, 1);  // The bulk call cannot start there.
     const uint64_t piece_size = bulk_works_ ? kMaxBlocksPerCall : kSingleBlocksPerPiece;
-    const uint64_t end = first + std::min({max_count, *tip + 1 - first, piece_size * connection_count_});
+    const uint64_t end = first + std::min({max_count, tip + 1 - first, piece_size * connection_count_});
 
     std::vector<SourceBlock> blocks;
     absl::Status status;
@@ -67,8 +67,8 @@ class Node final : public Source {
         }
         break;
       }
-      if (!blocks.ok()) return blocks;
-      if (absl::Status status = AddClaims(first, *blocks, claims); !status.ok()) return status;
+      RXHASH_RETURN_IF_ERROR(blocks.status());
+      RXHASH_RETURN_IF_ERROR(AddClaims(first, *blocks, claims));
       if (attempt == kAttempts || std::ranges::none_of(*blocks, differs)) return blocks;
     }
     return ReadSingly(first, count);
@@ -91,7 +91,7 @@ class Node final : public Source {
     // A reply ends early if its blocks have many transactions.
     while (blocks.size() < count) {
       const std::string request = BlocksRequest(first + blocks.size(), count - blocks.size());
-      if (absl::Status status = connection_->CallBinary("/get_blocks.bin", request, read); !status.ok()) return status;
+      RXHASH_RETURN_IF_ERROR(connection_->CallBinary("/get_blocks.bin", request, read));
     }
     return blocks;
   }
@@ -99,12 +99,11 @@ class Node final : public Source {
   // By id, so that each is the claim's block even if the chain has been reorganized since.
   Blocks ReadSingly(uint64_t first, uint64_t count) {
     std::vector<SourceBlock> blocks(count);
-    if (absl::Status status = AskForClaims(first, blocks); !status.ok()) return status;
+    RXHASH_RETURN_IF_ERROR(AskForClaims(first, blocks));
     for (SourceBlock& read : blocks) {
-      const auto blob = connection_->Ask(
-          "get_block", absl::StrFormat(R"({"hash":"%s"})", monero::FormatId(*read.claim.id)), ParseBlob);
-      if (!blob.ok()) return blob.status();
-      read.block = monero::ParseBlock(AsBytes(*blob));
+      const std::string parameters = absl::StrFormat(R"({"hash":"%s"})", monero::FormatId(*read.claim.id));
+      RXHASH_ASSIGN_OR_RETURN(const std::string blob, connection_->Ask("get_block", parameters, ParseBlob));
+      read.block = monero::ParseBlock(AsBytes(blob));
     }
     return blocks;
   }
@@ -113,22 +112,19 @@ class Node final : public Source {
   // came before them, so those at the two ends say enough.
   absl::Status AddClaims(uint64_t first, std::span<SourceBlock> blocks, Claims claims) {
     if (claims == Claims::kAll) return AskForClaims(first, blocks);
-    absl::Status status = AskForClaims(first, blocks.first(1));
-    return status.ok() ? AskForClaims(first + blocks.size() - 1, blocks.last(1)) : status;
+    RXHASH_RETURN_IF_ERROR(AskForClaims(first, blocks.first(1)));
+    return AskForClaims(first + blocks.size() - 1, blocks.last(1));
   }
 
   absl::Status AskForClaims(uint64_t first, std::span<SourceBlock> blocks) {
     while (!blocks.empty()) {
       const uint64_t count = std::min<uint64_t>(blocks.size(), header_limit_);
-      const auto claims =
-          connection_->Ask("get_block_headers_range",
-                           absl::StrFormat(R"({"start_height":%d,"end_height":%d})", first, first + count - 1),
-                           [&](std::string_view reply) { return ParseClaims(reply, first, count); });
+      const auto claims = connection_->AskForClaims(first, count);
       if (absl::IsResourceExhausted(claims.status()) && count > 1) {
         header_limit_ = count / 2;
         continue;
       }
-      if (!claims.ok()) return claims.status();
+      RXHASH_RETURN_IF_ERROR(claims.status());
       for (size_t i = 0; i < count; ++i) blocks[i].claim = (*claims)[i];
       blocks = blocks.subspan(count);
       first += count;
@@ -147,9 +143,8 @@ class Node final : public Source {
 
 absl::StatusOr<std::unique_ptr<Source>> OpenNode(const NodeOptions& options, client::CallGroup& calls,
                                                  const Notify& notify) {
-  auto connection = NodeConnection::Open(options, calls, notify);
-  if (!connection.ok()) return connection.status();
-  return std::make_unique<Node>(*std::move(connection), options.connection_count, notify);
+  RXHASH_ASSIGN_OR_RETURN(auto connection, NodeConnection::Open(options, calls, notify));
+  return std::make_unique<NodeSource>(std::move(connection), options.connection_count, notify);
 }
 
 }  // namespace rxhash::audit

@@ -1,8 +1,9 @@
-#include "client/audit/export_file.h"
+#include "client/audit/sources/export_file.h"
 
 #include <fstream>
 
 #include "engine/monero/field_reader.h"
+#include "engine/system/status.h"
 
 namespace rxhash::audit {
 namespace {
@@ -43,7 +44,7 @@ absl::StatusOr<ExportHeader> ParseExportHeader(ByteSpan bytes) {
   reader.Require(header.last_height >> 62 == 0 && header.first_height >> 62 == 0, "a height", "is impossible");
   header.first_record_offset = kLengthBytes + kExportHeaderBytes;
   reader.Bytes(header.first_record_offset - reader.position(), "the padding");
-  if (!reader.status().ok()) return reader.status();
+  RXHASH_RETURN_IF_ERROR(reader.status());
   return header;
 }
 
@@ -75,9 +76,8 @@ class ExportFile final : public Source {
     if (error) return absl::NotFoundError(name() + ": " + error.message());
     file_.open(path_, std::ios::binary);
     if (!file_) return absl::PermissionDeniedError(name() + ": " + std::strerror(errno));
-    const auto bytes = BytesAt(0, std::min<uint64_t>(size_, kLengthBytes + kExportHeaderBytes));
-    if (!bytes.ok()) return bytes.status();
-    const auto header = ParseExportHeader(*bytes);
+    RXHASH_ASSIGN_OR_RETURN(const auto bytes, BytesAt(0, std::min<uint64_t>(size_, kLengthBytes + kExportHeaderBytes)));
+    const auto header = ParseExportHeader(bytes);
     if (!header.ok()) return absl::DataLossError(absl::StrCat(name(), ": ", header.status().message()));
     header_ = *header;
     tip_ = header_.last_height;
@@ -145,9 +145,8 @@ class ExportFile final : public Source {
       return absl::OutOfRangeError(absl::StrCat(name(), ": its last block is ", tip_));
     }
     if (left < kLengthBytes) return Damage(place, "is missing: the file is cut short");
-    const auto bytes = BytesAt(place.offset, kLengthBytes);
-    if (!bytes.ok()) return bytes.status();
-    const uint64_t length = LoadBytes<uint32_t>(bytes->data());
+    RXHASH_ASSIGN_OR_RETURN(const auto bytes, BytesAt(place.offset, kLengthBytes));
+    const uint64_t length = LoadBytes<uint32_t>(bytes.data());
     if (length < kTrailerBytes || length > kMaxRecordBytes) {
       return Damage(place, absl::StrCat("has the impossible length ", length));
     }
@@ -164,9 +163,8 @@ class ExportFile final : public Source {
   absl::Status AddBlock(const Place& place, uint64_t length, const Claim& claim, std::vector<SourceBlock>& blocks) {
     absl::StatusOr<monero::Block> block;
     for (const uint64_t guess : kBlockSizeGuesses) {
-      const auto bytes = BytesAt(place.offset + kLengthBytes, std::min(guess, length));
-      if (!bytes.ok()) return bytes.status();
-      block = monero::ParseLeadingBlock(*bytes);
+      RXHASH_ASSIGN_OR_RETURN(const auto bytes, BytesAt(place.offset + kLengthBytes, std::min(guess, length)));
+      block = monero::ParseLeadingBlock(bytes);
       if (block.ok() || guess >= length) break;
     }
     if (!block.ok()) return Damage(place, absl::StrCat("cannot be read: ", block.status().message()));
@@ -186,7 +184,7 @@ class ExportFile final : public Source {
 
 absl::StatusOr<std::unique_ptr<Source>> OpenExport(const std::filesystem::path& file) {
   auto source = std::make_unique<ExportFile>(file);
-  if (absl::Status status = source->Open(); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(source->Open());
   return source;
 }
 

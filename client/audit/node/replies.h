@@ -4,7 +4,7 @@
 // the tip, and with ResourceExhausted if a restricted node was asked for too much.
 #pragma once
 
-#include "client/audit/source.h"
+#include "client/audit/sources/source.h"
 
 namespace rxhash::audit {
 

@@ -1,13 +1,21 @@
 // Reads a source's blocks in order, holds them to the rules, and compares the source's claims with the result.
 #pragma once
 
-#include "client/audit/ledger.h"
-#include "client/audit/source.h"
+#include "client/audit/checks/ledger.h"
+#include "client/audit/sources/source.h"
 
 namespace rxhash::audit {
 
 // A bad block, or none; or why a block could not be checked.
 using Finding = absl::StatusOr<std::optional<BadBlock>>;
+
+inline bool IsClear(const Finding& finding) { return finding.ok() && !*finding; }
+
+// Returns from the enclosing function if a Finding is an error or a bad block.
+#define RXHASH_RETURN_UNLESS_CLEAR(...)                                                          \
+  do {                                                                                           \
+    if (Finding rxhash_finding = (__VA_ARGS__); !IsClear(rxhash_finding)) return rxhash_finding; \
+  } while (false)
 
 // The error for a block that could not be checked.
 absl::Status Unchecked(uint64_t height, absl::string_view cause);

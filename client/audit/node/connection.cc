@@ -1,10 +1,11 @@
-#include "client/audit/node_connection.h"
+#include "client/audit/node/connection.h"
 
 #include <curl/curl.h>
 #include <openssl/ssl.h>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
+#include "client/audit/node/replies.h"
 #include "client/sdk/addresses.h"
 
 namespace rxhash::audit {
@@ -16,7 +17,7 @@ using std::chrono::seconds;
 constexpr size_t kMaxJsonBytes = size_t{8} << 20;
 constexpr size_t kMaxBinaryBytes = size_t{160} << 20;
 
-using NodeClock = client::CallGroup::Clock;
+using NodeClock = std::chrono::steady_clock;
 
 // A busy node may take minutes to begin its reply. Monero's wallet waits this long.
 constexpr seconds kLongestSilence{210};
@@ -124,8 +125,7 @@ absl::StatusOr<std::string> BaseUrl(absl::string_view url, bool names_certificat
 
 absl::StatusOr<std::unique_ptr<NodeConnection>> NodeConnection::Open(const NodeOptions& options,
                                                                      client::CallGroup& calls, Notify notify) {
-  const auto url = BaseUrl(options.url, !options.ca_file.empty() || options.fingerprint);
-  if (!url.ok()) return url.status();
+  RXHASH_ASSIGN_OR_RETURN(const std::string url, BaseUrl(options.url, !options.ca_file.empty() || options.fingerprint));
   if (!options.login.empty() && !absl::StrContains(options.login, ":")) {
     return absl::InvalidArgumentError("the node's login is not USER:PASSWORD");
   }
@@ -134,11 +134,11 @@ absl::StatusOr<std::unique_ptr<NodeConnection>> NodeConnection::Open(const NodeO
   if (options.fingerprint && (tls_library == nullptr || !absl::StartsWith(tls_library, "OpenSSL"))) {
     return absl::UnimplementedError("--node-fingerprint needs a libcurl that was built with OpenSSL");
   }
-  return std::unique_ptr<NodeConnection>(new NodeConnection(options, *url, calls, std::move(notify)));
+  return std::unique_ptr<NodeConnection>(new NodeConnection(options, url, calls, std::move(notify)));
 }
 
 NodeConnection::Handle NodeConnection::TakeHandle() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!idle_.empty()) {
     Handle handle = std::move(idle_.back());
     idle_.pop_back();
@@ -212,7 +212,7 @@ absl::StatusOr<std::string> NodeConnection::Post(const Request& request) {
     return absl::UnavailableError(absl::StrCat("the connection failed (", curl_easy_strerror(result), ")"));
   }
   if (http_status != 200) return HttpFault(http_status);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   idle_.push_back(std::move(handle));
   return std::move(reply.body);
 }
@@ -222,7 +222,7 @@ absl::Status NodeConnection::Call(const Request& request, const Reader& read) {
   for (client::CallGroup::Backoff backoff(calls_);;) {
     const auto reply = Post(request);
     absl::Status status = reply.ok() ? read(*reply) : reply.status();
-    if (!calls_.status().ok()) return calls_.status();
+    RXHASH_RETURN_IF_ERROR(calls_.status());
     if (status.ok()) {
       failing_ = false;
       return status;
@@ -241,6 +241,12 @@ absl::Status NodeConnection::CallJson(const std::string& method, const std::stri
                .content_type = "application/json",
                .max_reply_bytes = kMaxJsonBytes},
               read);
+}
+
+absl::StatusOr<std::vector<Claim>> NodeConnection::AskForClaims(uint64_t first, uint64_t count) {
+  return Ask("get_block_headers_range",
+             absl::StrFormat(R"({"start_height":%d,"end_height":%d})", first, first + count - 1),
+             [&](std::string_view reply) { return ParseClaims(reply, first, count); });
 }
 
 absl::Status NodeConnection::CallBinary(const std::string& path, const std::string& body, const Reader& read) {

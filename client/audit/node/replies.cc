@@ -1,6 +1,8 @@
-#include "client/audit/node_replies.h"
+#include "client/audit/node/replies.h"
 
-#include "client/audit/bounded_json.h"
+#include "client/audit/sources/json_fields.h"
+#include "engine/system/status.h"
+#include "engine/text/text.h"
 
 namespace rxhash::audit {
 namespace {
@@ -31,8 +33,8 @@ absl::Status RpcFault(const Json& reply) {
 template <typename Read>
 absl::StatusOr<std::invoke_result_t<Read, const Json&>> ReadResult(std::string_view text, const Read& read) {
   try {
-    const Json reply = ParseBoundedJson(text);
-    if (absl::Status fault = RpcFault(reply); !fault.ok()) return fault;
+    const Json reply = JsonIn(text);
+    RXHASH_RETURN_IF_ERROR(RpcFault(reply));
     return read(reply.at("result"));
   } catch (const std::exception& error) {
     return absl::UnavailableError("its answer is not monerod's: " + std::string(error.what()).substr(0, kQuotedBytes));
@@ -91,10 +93,9 @@ absl::StatusOr<std::vector<Claim>> ParseClaims(std::string_view reply, uint64_t 
 
 absl::StatusOr<std::string> ParseBlob(std::string_view reply) {
   return ReadResult(reply, [](const Json& result) {
-    const auto& hex = result.at("blob").get_ref<const std::string&>();
-    if (hex.size() % 2 != 0 || !std::ranges::all_of(hex, absl::ascii_isxdigit))
-      throw std::range_error("a blob is not hex");
-    return absl::HexStringToBytes(hex);
+    std::optional<std::string> blob = FromHex(result.at("blob").get_ref<const std::string&>());
+    if (!blob) throw std::range_error("a blob is not hex");
+    return *std::move(blob);
   });
 }
 

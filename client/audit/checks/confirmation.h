@@ -5,7 +5,7 @@
 // count only once something that the source cannot choose confirms them: a later checkpoint, or --expect-id.
 #pragma once
 
-#include "client/audit/chain_reader.h"
+#include "client/audit/checks/chain_reader.h"
 
 namespace rxhash::audit {
 

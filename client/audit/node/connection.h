@@ -3,8 +3,10 @@
 
 #include <atomic>
 
-#include "client/audit/source.h"
+#include "client/audit/sources/source.h"
 #include "client/sdk/call_group.h"
+#include "engine/system/mutex.h"
+#include "engine/system/status.h"
 
 namespace rxhash::audit {
 
@@ -37,11 +39,13 @@ class NodeConnection {
   std::invoke_result_t<Parse, std::string_view> Ask(const std::string& method, const std::string& parameters,
                                                     const Parse& parse) {
     std::invoke_result_t<Parse, std::string_view> result;
-    absl::Status status =
-        CallJson(method, parameters, [&](std::string_view reply) { return (result = parse(reply)).status(); });
-    if (!status.ok()) return status;
+    RXHASH_RETURN_IF_ERROR(
+        CallJson(method, parameters, [&](std::string_view reply) { return (result = parse(reply)).status(); }));
     return result;
   }
+
+  // What the node says of `count` blocks from the height `first`. Fails as ParseClaims does.
+  absl::StatusOr<std::vector<Claim>> AskForClaims(uint64_t first, uint64_t count);
 
   // Fails with NotFound if the address does not offer that path.
   absl::Status CallBinary(const std::string& path, const std::string& body, const Reader& read);
@@ -70,8 +74,8 @@ class NodeConnection {
   const Notify notify_;
   std::atomic<bool> reached_ = false;
   std::atomic<bool> failing_ = false;
-  std::mutex mutex_;
-  std::vector<Handle> idle_;  // Guarded by mutex_.
+  Mutex mutex_;
+  std::vector<Handle> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace rxhash::audit

@@ -1,4 +1,8 @@
 // What an audit has established so far. A state file holds exactly this.
+//
+// A block gets here in two steps. chain_reader.h holds it to every rule but that of its proof, which makes it a
+// Candidate. proof_pool.h has a server hash it, and gives the results back in order of height. So a ledger always ends
+// with its last good block. confirmation.h says when its blocks count, and reorganization.h when to take some back.
 #pragma once
 
 #include <set>

@@ -1,4 +1,6 @@
-// Where an audit gets its blocks.
+// Where an audit gets its blocks: monerod's database, its export, or (in ../node) its RPC port. A source is not
+// trusted. It gives each block as parsed from its bytes and, apart from that, what it claims of the block, such as its
+// id and difficulty. The checks work those out from the blocks alone, and only compare the claims with the result.
 #pragma once
 
 #include <functional>
@@ -6,6 +8,7 @@
 
 #include "engine/monero/block.h"
 #include "engine/monero/difficulty.h"
+#include "engine/system/status.h"
 
 namespace rxhash::audit {
 
@@ -19,8 +22,7 @@ struct Claim {
   std::optional<uint64_t> timestamp;
   std::optional<monero::Difficulty> difficulty;
   std::optional<monero::Difficulty> cumulative_difficulty;
-  bool difficulty_is_derived = false;  // From two records, so damage to either spoils it.
-  bool unreadable = false;             // The source should have a record of the block, and it is missing or damaged.
+  bool unreadable = false;  // The source should have a record of the block, and it is missing or damaged.
 
   bool is_empty() const { return !id && !cumulative_difficulty && !unreadable; }
 };
@@ -53,15 +55,13 @@ class Source {
   virtual absl::StatusOr<std::vector<SourceBlock>> Read(uint64_t first, uint64_t max_count, Claims claims) = 0;
 
   absl::StatusOr<SourceBlock> ReadOne(uint64_t height) {
-    auto blocks = Read(height, 1, Claims::kAll);
-    if (!blocks.ok()) return blocks.status();
-    return std::move(blocks->front());
+    RXHASH_ASSIGN_OR_RETURN(std::vector<SourceBlock> blocks, Read(height, 1, Claims::kAll));
+    return std::move(blocks.front());
   }
 };
 
 // For sources that store only cumulative difficulties: the claim for a block, given that for its parent.
 inline void DeriveDifficulty(Claim& claim, const std::optional<monero::Difficulty>& parent_cumulative) {
-  claim.difficulty_is_derived = true;
   if (claim.cumulative_difficulty && parent_cumulative && claim.cumulative_difficulty > parent_cumulative) {
     claim.difficulty = crypto::Subtract(*claim.cumulative_difficulty, *parent_cumulative).value;
   }

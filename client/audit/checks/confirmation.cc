@@ -1,4 +1,4 @@
-#include "client/audit/confirmation.h"
+#include "client/audit/checks/confirmation.h"
 
 #include "engine/system/status.h"
 

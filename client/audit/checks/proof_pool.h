@@ -1,12 +1,14 @@
 // Has servers check the proofs of a run of blocks, with all of a key's blocks on one server.
 #pragma once
 
-#include <list>
+#include <deque>
+#include <map>
 #include <thread>
 
-#include "client/audit/ledger.h"
-#include "client/audit/source.h"
+#include "client/audit/checks/ledger.h"
+#include "client/audit/sources/source.h"
 #include "client/sdk/call_group.h"
+#include "engine/system/mutex.h"
 #include "rxhash/job.h"
 
 namespace rxhash::audit {
@@ -23,7 +25,7 @@ struct Proof {
   absl::Status status;  // If not OK, it could not be computed.
   bool valid = false;
   Hash256 hash{};
-  const std::string* device = nullptr;  // Lives as long as the pool.
+  std::string device;  // That computed it, for people.
 };
 
 // A server takes the next key when it has room for more, so a faster one takes more keys. The keys of a server that
@@ -46,29 +48,24 @@ class ProofPool {
   absl::Status Finish();
 
  private:
-  struct Server {
-    client::Client client;
-    std::map<std::string, std::string> devices;  // Descriptions by name. Guarded by mutex_.
-  };
-
-  // Consecutive blocks under one key.
+  // Consecutive blocks under one key. Only `blocks` may be read without mutex_.
   struct Run {
     std::vector<Candidate> blocks;  // Constant once the run is queued.
     std::vector<Proof> proofs;      // Of the first blocks.
     size_t delivered_count = 0;
-    const Server* taken_by = nullptr;
+    const client::Client* taken_by = nullptr;
   };
 
+  using DeviceNames = std::map<std::string, std::string>;  // A server's descriptions of its devices, by name.
+
   bool Queue(std::vector<Candidate> blocks);
-  void Serve(const client::Client& client, bool is_last_resort);
-  absl::Status Feed(Server& server);
-  bool FeedNextRun(Server& server, client::VerifyJob& job);
-  void Record(Server& server, Run& run, const v1::VerifyResult& result);
+  void Serve(const client::Client& server);
+  absl::Status Feed(const client::Client& server);
+  bool FeedNextRun(const client::Client& server, const DeviceNames& devices, client::VerifyJob& job);
   void Stop(const absl::Status& cause);
 
-  // These need mutex_.
-  std::shared_ptr<Run> FirstFreeRun() const;
-  void Deliver();
+  std::shared_ptr<Run> FirstFreeRun() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Deliver() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool stopped() const { return !jobs_.status().ok(); }
 
   const Servers& servers_;
@@ -77,11 +74,10 @@ class ProofPool {
   std::vector<Candidate> unqueued_;
   client::CallGroup jobs_{{}};
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::shared_ptr<Run>> runs_;  // Those with a block that has not been delivered.
-  std::list<Server> known_servers_;
-  size_t serving_count_ = 0;
+  std::deque<std::shared_ptr<Run>> runs_ ABSL_GUARDED_BY(mutex_);  // Those with a block that has not been delivered.
+  size_t serving_count_ ABSL_GUARDED_BY(mutex_);
 
   const client::CallGroup::Member interruption_;
   std::vector<std::jthread> feeders_;  // Last, since they use the rest.

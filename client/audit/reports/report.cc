@@ -1,4 +1,4 @@
-#include "client/audit/report.h"
+#include "client/audit/reports/report.h"
 
 #include <nlohmann/json.hpp>
 

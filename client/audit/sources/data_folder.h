@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "client/audit/source.h"
+#include "client/audit/sources/source.h"
 #include "engine/monero/network.h"
 
 namespace rxhash::audit {

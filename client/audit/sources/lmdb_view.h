@@ -22,7 +22,7 @@ namespace rxhash::audit {
 // The price is that a writer does not know of us, and may reuse the pages that we read. So nothing that was read
 // counts, not even an error, unless StillCurrent says so afterwards. Damage fails a call with DataLoss, and does not
 // affect later calls. One thread at a time may use it.
-class Snapshot {
+class LmdbView {
  public:
   using Bytes = std::vector<uint8_t>;
 
@@ -47,10 +47,10 @@ class Snapshot {
   };
 
   // `file` is a data.mdb.
-  explicit Snapshot(std::filesystem::path file) : file_(std::move(file)) {}
-  Snapshot(const Snapshot&) = delete;
-  Snapshot& operator=(const Snapshot&) = delete;
-  ~Snapshot();
+  explicit LmdbView(std::filesystem::path file) : file_(std::move(file)) {}
+  LmdbView(const LmdbView&) = delete;
+  LmdbView& operator=(const LmdbView&) = delete;
+  ~LmdbView();
 
   absl::Status Open();
 

@@ -1,6 +1,7 @@
-#include "client/audit/portable_storage.h"
+#include "client/audit/node/portable_storage.h"
 
 #include "engine/monero/field_reader.h"
+#include "engine/system/status.h"
 
 namespace rxhash::audit {
 namespace {
@@ -101,7 +102,7 @@ absl::StatusOr<BlocksReply> ParseBlocksReply(ByteSpan reply, size_t max_count) {
       reader.Skip(type);
     }
   });
-  if (!reader.status().ok()) return reader.status();
+  RXHASH_RETURN_IF_ERROR(reader.status());
   return parsed;
 }
 

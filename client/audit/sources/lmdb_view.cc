@@ -1,4 +1,4 @@
-#include "client/audit/database.h"
+#include "client/audit/sources/lmdb_view.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -72,17 +72,17 @@ absl::StatusOr<size_t> LastIndexUpTo(size_t count, uint64_t wanted, const KeyAt&
   return low;
 }
 
-absl::StatusOr<Snapshot::Entry> LastRecordUpTo(ByteSpan records, size_t record_bytes, uint64_t wanted) {
+absl::StatusOr<LmdbView::Entry> LastRecordUpTo(ByteSpan records, size_t record_bytes, uint64_t wanted) {
   if (record_bytes < sizeof(uint64_t) || records.size() < record_bytes) return Damaged("a list of records");
   const auto key_at = [&](size_t index) { return FieldAt<uint64_t>(records, index * record_bytes); };
   RXHASH_ASSIGN_OR_RETURN(const size_t index, LastIndexUpTo(records.size() / record_bytes, wanted, key_at));
   const ByteSpan record = records.subspan(index * record_bytes, record_bytes);
-  return Snapshot::Entry{LoadBytes<uint64_t>(record.data()), {record.begin(), record.end()}};
+  return LmdbView::Entry{LoadBytes<uint64_t>(record.data()), {record.begin(), record.end()}};
 }
 
 }  // namespace
 
-struct Snapshot::Node {
+struct LmdbView::Node {
   NodeHeader header;
   ByteSpan key;
   ByteSpan rest;  // Of its page, after the key.
@@ -91,7 +91,7 @@ struct Snapshot::Node {
 };
 
 // A branch or a leaf, with at least one entry. It points into bytes that must outlive it.
-class Snapshot::Page {
+class LmdbView::Page {
  public:
   static absl::StatusOr<Page> Parse(ByteSpan bytes) {
     RXHASH_ASSIGN_OR_RETURN(const PageHeader header, FieldAt<PageHeader>(bytes));
@@ -135,11 +135,11 @@ class Snapshot::Page {
   PageHeader header_;
 };
 
-Snapshot::~Snapshot() {
+LmdbView::~LmdbView() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-absl::Status Snapshot::Open() {
+absl::Status LmdbView::Open() {
   descriptor_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) return absl::PermissionDeniedError(std::strerror(errno));
   // A table's pages are spread over the whole file, so reading ahead would read it all.
@@ -153,7 +153,7 @@ absl::Status Snapshot::Open() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Snapshot::Bytes> Snapshot::ReadAt(uint64_t offset, uint64_t count) const {
+absl::StatusOr<LmdbView::Bytes> LmdbView::ReadAt(uint64_t offset, uint64_t count) const {
   Bytes bytes(count);
   const ssize_t got = pread(descriptor_, bytes.data(), count, static_cast<off_t>(offset));
   if (got < 0) return absl::DataLossError(absl::StrCat("at offset ", offset, ": ", std::strerror(errno)));
@@ -163,7 +163,7 @@ absl::StatusOr<Snapshot::Bytes> Snapshot::ReadAt(uint64_t offset, uint64_t count
   return bytes;
 }
 
-absl::StatusOr<Snapshot::Commits> Snapshot::ReadCommits() const {
+absl::StatusOr<LmdbView::Commits> LmdbView::ReadCommits() const {
   static_assert(sizeof(Tree) == 48 && sizeof(Commit) == 136);
   Commits commits{};
   uint64_t page_bytes = 0;
@@ -180,7 +180,7 @@ absl::StatusOr<Snapshot::Commits> Snapshot::ReadCommits() const {
   return commits;
 }
 
-absl::StatusOr<Snapshot::Page> Snapshot::ReadPage(uint64_t number) {
+absl::StatusOr<LmdbView::Page> LmdbView::ReadPage(uint64_t number) {
   auto known = pages_.find(number);
   if (known == pages_.end()) {
     RXHASH_ASSIGN_OR_RETURN(Bytes bytes, ReadAt(number * page_bytes_, page_bytes_));
@@ -191,7 +191,7 @@ absl::StatusOr<Snapshot::Page> Snapshot::ReadPage(uint64_t number) {
   return page;
 }
 
-absl::StatusOr<Snapshot::Bytes> Snapshot::ValueOf(const Node& node) const {
+absl::StatusOr<LmdbView::Bytes> LmdbView::ValueOf(const Node& node) const {
   if (node.header.value_bytes > kMaxEntryBytes) return Damaged("an entry's size");
   if ((node.header.flags & kValueOnOwnPages) == 0) {
     RXHASH_ASSIGN_OR_RETURN(const ByteSpan value, PartOf(node.rest, 0, node.header.value_bytes));
@@ -205,7 +205,7 @@ absl::StatusOr<Snapshot::Bytes> Snapshot::ValueOf(const Node& node) const {
 }
 
 // Gives a later entry if the leaf where `key` belongs has none up to it.
-absl::StatusOr<Snapshot::Entry> Snapshot::LastUpTo(const Table& table, uint64_t key) {
+absl::StatusOr<LmdbView::Entry> LmdbView::LastUpTo(const Table& table, uint64_t key) {
   const Tree& tree = table.tree;
   if (!table.inline_records.empty()) return LastRecordUpTo(table.inline_records, tree.record_bytes, key);
   if (tree.depth == 0) return absl::DataLossError("the table is empty");
@@ -227,16 +227,16 @@ absl::StatusOr<Snapshot::Entry> Snapshot::LastUpTo(const Table& table, uint64_t 
   return Damaged(absl::StrCat("page ", number));
 }
 
-absl::StatusOr<Snapshot::Bytes> Snapshot::Find(const Table& table, uint64_t key) {
+absl::StatusOr<LmdbView::Bytes> LmdbView::Find(const Table& table, uint64_t key) {
   RXHASH_ASSIGN_OR_RETURN(Entry entry, LastUpTo(table, key));
   if (entry.key != key) return absl::DataLossError("it is missing");
   return std::move(entry.value);
 }
 
-absl::StatusOr<Snapshot::Entry> Snapshot::Last(const Table& table) { return LastUpTo(table, UINT64_MAX); }
+absl::StatusOr<LmdbView::Entry> LmdbView::Last(const Table& table) { return LastUpTo(table, UINT64_MAX); }
 
 // Visits the leaves' nodes, in no order.
-absl::Status Snapshot::ForEachNode(const Tree& tree, const std::function<absl::Status(const Node&)>& visit) {
+absl::Status LmdbView::ForEachNode(const Tree& tree, const std::function<absl::Status(const Node&)>& visit) {
   if (tree.depth == 0) return absl::OkStatus();
   std::set<uint64_t> seen;
   for (std::vector<uint64_t> waiting = {tree.root_page}; !waiting.empty();) {
@@ -256,7 +256,7 @@ absl::Status Snapshot::ForEachNode(const Tree& tree, const std::function<absl::S
   return absl::OkStatus();
 }
 
-absl::StatusOr<Snapshot::Bytes> Snapshot::FindByName(const Table& table, std::string_view name) {
+absl::StatusOr<LmdbView::Bytes> LmdbView::FindByName(const Table& table, std::string_view name) {
   absl::StatusOr<Bytes> value = absl::DataLossError("it is missing");
   absl::Status walk = ForEachNode(table.tree, [&](const Node& node) {
     if (AsText(node.key) == name) value = ValueOf(node);
@@ -266,14 +266,14 @@ absl::StatusOr<Snapshot::Bytes> Snapshot::FindByName(const Table& table, std::st
   return value;
 }
 
-absl::StatusOr<Snapshot::Table> Snapshot::OpenTable(std::string_view name) {
+absl::StatusOr<LmdbView::Table> LmdbView::OpenTable(std::string_view name) {
   const auto value = FindByName({commits_->front().tables}, name);
   const absl::StatusOr<Tree> tree = value.ok() ? FieldAt<Tree>(*value) : value.status();
   if (tree.ok()) return Table{*tree};
   return absl::DataLossError(absl::StrCat("its table ", std::string(name), ": ", tree.status().message()));
 }
 
-absl::StatusOr<Snapshot::Table> Snapshot::OpenDuplicates(std::string_view name) {
+absl::StatusOr<LmdbView::Table> LmdbView::OpenDuplicates(std::string_view name) {
   RXHASH_ASSIGN_OR_RETURN(const Table outer, OpenTable(name));
   RXHASH_ASSIGN_OR_RETURN(const Page leaf, ReadPage(outer.tree.root_page));
   RXHASH_ASSIGN_OR_RETURN(const Node node, leaf.NodeAt(0));
@@ -292,7 +292,7 @@ absl::StatusOr<Snapshot::Table> Snapshot::OpenDuplicates(std::string_view name) 
 }
 
 // A list is a count and that many page numbers.
-absl::Status Snapshot::ForEachFreePage(const std::function<void(uint64_t)>& visit) {
+absl::Status LmdbView::ForEachFreePage(const std::function<void(uint64_t)>& visit) {
   return ForEachNode(commits_->front().free_pages, [&](const Node& node) -> absl::Status {
     RXHASH_ASSIGN_OR_RETURN(const Bytes list, ValueOf(node));
     RXHASH_ASSIGN_OR_RETURN(const uint64_t count, FieldAt<uint64_t>(list));
@@ -304,7 +304,7 @@ absl::Status Snapshot::ForEachFreePage(const std::function<void(uint64_t)>& visi
   });
 }
 
-absl::Status Snapshot::CheckSize() {
+absl::Status LmdbView::CheckSize() {
   const uint64_t present = file_bytes_ / page_bytes_;
   const uint64_t last = commits_->front().last_page;
   if (last < present) return absl::OkStatus();
@@ -318,7 +318,7 @@ absl::Status Snapshot::CheckSize() {
 
 // The header has no checksum, but the lists of free pages bear witness. Damage to those lists alone hides no entry, so
 // it is no error here.
-absl::Status Snapshot::CheckCommit() {
+absl::Status LmdbView::CheckCommit() {
   const auto& [last, earlier] = *commits_;
   // A commit files the pages that it frees under its own id. So this finds two commits whose order was swapped.
   const auto has_true_id = [this](const Commit& commit, uint64_t id) {
@@ -334,7 +334,7 @@ absl::Status Snapshot::CheckCommit() {
 }
 
 // A writer reuses no page of the last commit, nor of the one before it.
-bool Snapshot::StillCurrent() const {
+bool LmdbView::StillCurrent() const {
   if (!commits_) return true;
   const auto now = ReadCommits();
   return now.ok() && std::ranges::equal(BytesOf(*now), BytesOf(*commits_));

@@ -1,6 +1,7 @@
-#include "client/audit/proof_pool.h"
+#include "client/audit/checks/proof_pool.h"
 
 #include "client/sdk/connection.h"
+#include "engine/system/status.h"
 
 namespace rxhash::audit {
 namespace {
@@ -35,9 +36,12 @@ v1::VerifyItem ItemOf(const Candidate& block) {
 }
 
 // The client library has checked that the verdict follows from the hash.
-Proof ProofOf(const v1::VerifyResult& result) {
+Proof ProofOf(const v1::VerifyResult& result, const std::map<std::string, std::string>& devices) {
   if (result.has_error()) return {absl::AbortedError(result.error().message())};
-  return {.valid = result.verdict() == v1::VERDICT_VALID, .hash = LoadBytes<Hash256>(result.hash().data())};
+  const auto described = devices.find(result.execution().device());
+  return {.valid = result.verdict() == v1::VERDICT_VALID,
+          .hash = LoadBytes<Hash256>(result.hash().data()),
+          .device = described == devices.end() ? result.execution().device() : described->second};
 }
 
 }  // namespace
@@ -46,14 +50,14 @@ ProofPool::ProofPool(const Servers& servers, client::CallGroup& calls, Notify no
     : servers_(servers),
       notify_(std::move(notify)),
       on_proof_(std::move(on_proof)),
-      serving_count_(std::max<size_t>(servers.each.size(), 1)),
+      serving_count_(servers.each.size()),
       interruption_(calls, [this] { Stop(absl::CancelledError("the audit was interrupted")); }) {
   if (servers.each.size() <= 1) {
-    feeders_.emplace_back([this] { Serve(servers_.all, true); });
+    feeders_.emplace_back([this] { Stop(Feed(servers_.all)); });
     return;
   }
   for (const client::Client& server : servers.each) {
-    feeders_.emplace_back([this, &server] { Serve(PatientClient(servers_, server).value_or(server), false); });
+    feeders_.emplace_back([this, &server] { Serve(PatientClient(servers_, server).value_or(server)); });
   }
 }
 
@@ -71,14 +75,14 @@ bool ProofPool::Add(Candidate block) {
 
 absl::Status ProofPool::Finish() {
   if (!unqueued_.empty()) Queue(std::exchange(unqueued_, {}));
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return stopped() || runs_.empty(); });
+  MutexLock lock(mutex_);
+  while (!stopped() && !runs_.empty()) lock.Wait(changed_);
   return jobs_.status();
 }
 
 bool ProofPool::Queue(std::vector<Candidate> blocks) {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return stopped() || (runs_.size() < kMostRuns && !FirstFreeRun()); });
+  MutexLock lock(mutex_);
+  while (!stopped() && (runs_.size() >= kMostRuns || FirstFreeRun())) lock.Wait(changed_);
   if (stopped()) return false;
   Run& run = *runs_.emplace_back(std::make_shared<Run>(Run{.blocks = std::move(blocks)}));
   if (!run.blocks.front().header.has_randomx_proof()) run.proofs.resize(run.blocks.size());
@@ -93,65 +97,59 @@ std::shared_ptr<ProofPool::Run> ProofPool::FirstFreeRun() const {
   return found == runs_.end() ? nullptr : *found;
 }
 
-void ProofPool::Serve(const client::Client& client, bool is_last_resort) {
-  std::unique_lock lock(mutex_);
-  Server& server = known_servers_.emplace_back(Server{client});
-  lock.unlock();
+// Feeds one of several servers until it fails. The last one to fail then feeds whichever answers.
+void ProofPool::Serve(const client::Client& server) {
   const absl::Status failure = Feed(server);
-  if (is_last_resort) return Stop(failure);
-
-  lock.lock();
-  if (stopped()) return;
-  notify_(absl::StrCat("server ", client.address(), " gets no more keys of its own: ", failure.message()));
-  for (const auto& run : runs_) {
-    if (run->taken_by == &server) run->taken_by = nullptr;
+  {
+    const MutexLock lock(mutex_);
+    if (stopped()) return;
+    notify_(absl::StrCat("server ", server.address(), " gets no more keys of its own: ", failure.message()));
+    for (const auto& run : runs_) {
+      if (run->taken_by == &server) run->taken_by = nullptr;
+    }
+    changed_.notify_all();
+    if (--serving_count_ > 0) return;
   }
-  changed_.notify_all();
-  if (--serving_count_ > 0) return;
-  lock.unlock();
-  Serve(servers_.all, true);
+  Stop(Feed(servers_.all));
 }
 
 // Ends only with an error, which is Cancelled once the pool has stopped.
-absl::Status ProofPool::Feed(Server& server) {
-  const auto info = server.client.GetServerInfo();
-  if (!info.ok()) return info.status();
-  for (const v1::Device& device : info->devices()) {
-    server.devices[device.name()] =
-        absl::StrCat(device.name(), " (", device.model(), ", rxhashd ", info->version(), ")");
+absl::Status ProofPool::Feed(const client::Client& server) {
+  RXHASH_ASSIGN_OR_RETURN(const auto info, server.GetServerInfo());
+  DeviceNames devices;
+  for (const v1::Device& device : info.devices()) {
+    devices[device.name()] = absl::StrCat(device.name(), " (", device.model(), ", rxhashd ", info.version(), ")");
   }
   v1::VerifyRequest defaults;
   *defaults.mutable_routing() = servers_.routing;
-  const auto job = client::VerifyJob::Start(server.client, defaults, servers_.pacing);
-  if (!job.ok()) return job.status();
-  const client::CallGroup::Member member(jobs_, [&job] { (*job)->Cancel(); });
-  while (FeedNextRun(server, **job)) {
+  RXHASH_ASSIGN_OR_RETURN(const auto job, client::VerifyJob::Start(server, defaults, servers_.pacing));
+  const client::CallGroup::Member member(jobs_, [&job] { job->Cancel(); });
+  while (FeedNextRun(server, devices, *job)) {
   }
-  return (*job)->Finish();
+  return job->Finish();
 }
 
 // False once the job has failed or was cancelled.
-bool ProofPool::FeedNextRun(Server& server, client::VerifyJob& job) {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, kIdleCheck, [this] { return stopped() || FirstFreeRun(); });
-  const std::shared_ptr<Run> run = FirstFreeRun();
-  if (run) run->taken_by = &server;
-  const size_t first = run ? run->proofs.size() : 0;
-  lock.unlock();
+bool ProofPool::FeedNextRun(const client::Client& server, const DeviceNames& devices, client::VerifyJob& job) {
+  std::shared_ptr<Run> run;
+  std::span<const Candidate> unproved;
+  {
+    MutexLock lock(mutex_);
+    if (!stopped() && !FirstFreeRun()) lock.Wait(changed_, Clock::Steady().Now() + kIdleCheck);
+    run = FirstFreeRun();
+    if (run) {
+      run->taken_by = &server;
+      unproved = std::span(run->blocks).subspan(run->proofs.size());
+      changed_.notify_all();
+    }
+  }
   if (!run) return job.Then([] {});
-  changed_.notify_all();
-  return std::ranges::all_of(std::span(run->blocks).subspan(first), [&](const Candidate& block) {
-    return job.Add(ItemOf(block),
-                   [this, &server, run](const v1::VerifyResult& result) { Record(server, *run, result); });
-  });
-}
-
-void ProofPool::Record(Server& server, Run& run, const v1::VerifyResult& result) {
-  const std::lock_guard lock(mutex_);
-  const std::string& device = result.execution().device();
-  run.proofs.push_back(ProofOf(result));
-  run.proofs.back().device = &server.devices.try_emplace(device, device).first->second;
-  Deliver();
+  const auto record = [this, &devices, run](const v1::VerifyResult& result) {
+    const MutexLock lock(mutex_);
+    run->proofs.push_back(ProofOf(result, devices));
+    Deliver();
+  };
+  return std::ranges::all_of(unproved, [&](const Candidate& block) { return job.Add(ItemOf(block), record); });
 }
 
 void ProofPool::Deliver() {
@@ -172,7 +170,7 @@ void ProofPool::Deliver() {
 }
 
 void ProofPool::Stop(const absl::Status& cause) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   jobs_.Stop(cause);
   changed_.notify_all();
 }

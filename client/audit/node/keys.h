@@ -1,7 +1,7 @@
 // The RandomX keys that a node's miners use now, will use next, and used before.
 #pragma once
 
-#include "client/audit/node_connection.h"
+#include "client/audit/node/connection.h"
 #include "engine/monero/seed.h"
 
 namespace rxhash::audit {
