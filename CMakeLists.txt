@@ -6,6 +6,7 @@ project(rxhash VERSION ${version} LANGUAGES C CXX
 
 option(RXHASH_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(RXHASH_CPU_ONLY "Build only the CPU back end, the drop-in librandomx and their tests, which need few libraries" OFF)
+option(RXHASH_BINDINGS_ONLY "Build only what the Python and Node.js packages hold, which needs no gRPC" OFF)
 option(RXHASH_TESTS "Build the tests and benchmarks" ON)
 option(RXHASH_WERROR "Treat warnings as errors" OFF)
 option(RXHASH_FUZZ "Instrument everything for libFuzzer, and build its targets. It needs Clang" OFF)
@@ -36,6 +37,11 @@ if(RXHASH_CPU_ONLY)
 endif()
 
 add_subdirectory(engine)
+if(RXHASH_BINDINGS_ONLY)
+  add_subdirectory(client/bindings)
+  return()
+endif()
+
 add_subdirectory(proto)
 add_subdirectory(client)
 add_subdirectory(server)
