@@ -1,5 +1,6 @@
 add_subdirectory(sdk)
 add_subdirectory(audit)
+add_subdirectory(bench)
 add_subdirectory(drop_in)
 add_subdirectory(tables)
 add_subdirectory(cli)

@@ -3,11 +3,11 @@
 
 #include "client/audit/audit.h"
 #include "client/cli/commands.h"
-#include "client/cli/each_server.h"
 #include "client/cli/interruption.h"
 #include "client/cli/option_types.h"
 #include "client/cli/output.h"
 #include "client/cli/progress.h"
+#include "client/sdk/each_server.h"
 #include "client/tables/cells.h"
 #include "engine/system/status.h"
 

@@ -1,34 +1,39 @@
 // rxhash keys follow: keeps a node's keys pinned on every server, with pins that lapse unless they are renewed.
 #include <google/protobuf/util/time_util.h>
 
-#include <condition_variable>
 #include <future>
 #include <map>
 
 #include "absl/strings/str_cat.h"
 #include "client/audit/node/keys.h"
+#include "client/cli/chain.h"
 #include "client/cli/commands.h"
-#include "client/cli/each_server.h"
 #include "client/cli/interruption.h"
-#include "client/cli/output.h"
 #include "client/cli/progress.h"
 #include "client/sdk/connection.h"
-#include "engine/system/status.h"
+#include "client/sdk/each_server.h"
 
 namespace rxhash::cli {
 namespace {
 
 using audit::ChainKey;
 
-constexpr auto kDefaultNodeTimeout = std::chrono::seconds(20);
+constexpr double kDefaultNodeTimeoutSeconds = 20;
 constexpr std::array kRoleNames = {"current", "next", "previous"};
+
+struct FollowOptions {
+  audit::NodeOptions node;
+  monero::SeedSchedule schedule;
+  double poll_seconds = 5;
+  double pin_seconds = 120;
+};
 
 // What a round has found. Only what the round before did not find is told, so that an outage takes two lines.
 struct Findings {
   std::vector<Record> pins;
   std::map<std::string, std::string> faults;  // By what has the fault.
 
-  void TellNews(const Findings& earlier, bool json) const {
+  void TellNews(const Findings& earlier, const Common& common) const {
     for (const auto& [subject, fault] : faults) {
       if (!earlier.faults.contains(subject) || earlier.faults.at(subject) != fault) Warn(fault);
     }
@@ -36,9 +41,7 @@ struct Findings {
       if (!faults.contains(subject)) Warn(subject + " no longer fails");
     }
     for (const Record& pin : pins) {
-      if (std::ranges::count(earlier.pins, pin.Values(), &Record::Values) == 0) {
-        PrintLine(json ? pin.Json() : pin.TabSeparated());
-      }
+      if (std::ranges::count(earlier.pins, pin.Values(), &Record::Values) == 0) common.Print(pin);
     }
   }
 };
@@ -63,37 +66,35 @@ struct ServerPins {
 // however slow the others are.
 class KeyFollower {
  public:
-  KeyFollower(const client::Client& client, const ServerFlags& flags, const Common& common,
-              const FollowOptions& options)
-      : client_options_(client::Connection::Of(client)->options()), flags_(flags), common_(common), options_(options) {}
+  KeyFollower(const client::Client& client, const Common& common, const FollowOptions& options)
+      : client_options_(client::Connection::Of(client)->options()), common_(common), options_(options) {}
 
-  // Ends every thread's work. An OK `outcome` is the user's wish.
-  void Stop(const absl::Status& outcome) {
-    calls_.Stop(absl::CancelledError("stopping"));
-    const std::lock_guard lock(mutex_);
-    if (!outcome_) outcome_ = outcome;
+  // Ends every thread's work, and the command with this cause.
+  void Stop(const absl::Status& cause) {
+    calls_.Stop(cause);
+    const MutexLock lock(mutex_);
     changed_.notify_all();
   }
 
   absl::Status Run() {
     audit::NodeOptions settings = options_.node;
-    if (settings.timeout.count() == 0) settings.timeout = kDefaultNodeTimeout;
-    const auto node = audit::NodeConnection::Open(settings, calls_, [](const std::string&) {});
-    if (!node.ok()) return node.status();
-    const std::jthread watcher([&] { WatchNode(**node); });
+    settings.timeout = Milliseconds(common_.servers.timeout > 0 ? common_.servers.timeout : kDefaultNodeTimeoutSeconds);
+    RXHASH_ASSIGN_OR_RETURN(const auto node, audit::NodeConnection::Open(settings, calls_, [](const std::string&) {}));
+    const std::jthread watcher([&] { WatchNode(*node); });
     WatchNames();
-    const std::lock_guard lock(mutex_);
-    return *outcome_;
+    return calls_.status();
   }
 
  private:
-  using Servers = std::map<std::string, client::Client>;  // By address.
+  using ByAddress = std::map<std::string, client::Client>;
+
+  Time NextRound() const { return std::chrono::steady_clock::now() + Milliseconds(options_.poll_seconds); }
 
   // While the node is away its last keys stay, since shares under them may still come.
   void WatchNode(audit::NodeConnection& node) {
     const std::string subject = "node " + node.url();
     audit::ChainKeys known;
-    for (Findings earlier;;) {
+    for (Findings earlier; calls_.status().ok(); calls_.SleepUntil(NextRound())) {
       const auto read = audit::ReadChainKeys(node, options_.schedule, known);
       if (!calls_.status().ok()) return;
       if (known.keys.empty() && IsWrongSetting(read.status())) return Stop(read.status());
@@ -108,11 +109,10 @@ class KeyFollower {
             subject +
             " changes its key at other heights, so only its current key is kept; give --epoch-blocks and --epoch-lag";
       }
-      found.TellNews(std::exchange(earlier, found), common_.json);
+      found.TellNews(std::exchange(earlier, found), common_);
 
-      std::unique_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       if (std::exchange(keys_, known.keys) != known.keys) changed_.notify_all();
-      if (changed_.wait_for(lock, poll_time_, [this] { return outcome_.has_value(); })) return;
     }
   }
 
@@ -121,12 +121,12 @@ class KeyFollower {
   void WatchNames() {
     std::map<std::string, std::vector<client::Client>> by_name;
     std::map<std::string, std::future<void>> keepers;  // By address.
-    for (Findings earlier;;) {
+    for (Findings earlier; calls_.status().ok(); calls_.SleepUntil(NextRound())) {
       Findings found;
       if (const absl::Status read = RereadCredentials(); !read.ok()) {
         found.faults["reading the token and TLS files"] = MessageOf(read) + "; keeping what was read before";
       }
-      Servers servers;
+      ByAddress servers;
       for (const std::string& name : client_options_.servers) {
         // A name that does not resolve keeps its last addresses, since the servers there may well be running.
         if (auto resolved = ServersNamed(name); resolved.ok()) {
@@ -136,9 +136,9 @@ class KeyFollower {
         }
         for (const client::Client& server : by_name[name]) servers.emplace(server.address(), server);
       }
-      found.TellNews(std::exchange(earlier, found), common_.json);
+      found.TellNews(std::exchange(earlier, found), common_);
 
-      std::unique_lock lock(mutex_);
+      const MutexLock lock(mutex_);
       servers_.swap(servers);
       std::erase_if(keepers, [](const auto& keeper) {
         return keeper.second.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -147,14 +147,12 @@ class KeyFollower {
         if (keepers.contains(address)) continue;
         keepers[address] = std::async(std::launch::async, &KeyFollower::KeepPins, this, address);
       }
-      if (changed_.wait_for(lock, poll_time_, [this] { return outcome_.has_value(); })) return;
     }
   }
 
   // Tokens and certificates are replaced while this runs. A file that is missing or malformed replaces nothing.
   absl::Status RereadCredentials() {
-    if (flags_.servers == kLocalServer) return absl::OkStatus();
-    RXHASH_ASSIGN_OR_RETURN(client::Options options, ReadClientOptions(flags_));
+    RXHASH_ASSIGN_OR_RETURN(client::Options options, common_.servers.ReadOptions());
     RXHASH_RETURN_IF_ERROR(client::CheckCredentials(options));
     client_options_.token = std::move(options.token);
     if (options.tls && client_options_.tls) {
@@ -167,9 +165,8 @@ class KeyFollower {
   absl::StatusOr<std::vector<client::Client>> ServersNamed(const std::string& name) const {
     client::Options options = client_options_;
     options.servers = {name};
-    const auto named = client::Client::Connect(options);
-    if (!named.ok()) return named.status();
-    return DistinctServers(*named);
+    RXHASH_ASSIGN_OR_RETURN(const client::Client named, client::Client::Connect(options));
+    return DistinctServers(named);
   }
 
   // Runs while a name stands for `address`. It never releases a key, since pins are not counted and the key may be
@@ -177,22 +174,11 @@ class KeyFollower {
   void KeepPins(const std::string& address) {
     const std::string subject = "server " + address;
     std::vector<ChainKey> keys;
-    auto round_start = std::chrono::steady_clock::now();
-    for (Findings earlier;;) {
-      std::unique_lock lock(mutex_);
-      changed_.wait_until(lock, round_start + poll_time_, [&] { return outcome_ || keys_ != keys; });
-      if (outcome_) return;
-      if (!servers_.contains(address)) {
-        lock.unlock();
-        return Findings().TellNews(earlier, common_.json);
-      }
-      const client::Client server = servers_.at(address);
-      keys = keys_;
-      lock.unlock();
-      round_start = std::chrono::steady_clock::now();
+    Findings earlier;
+    for (Time due = NextRound(); const std::optional<client::Client> server = AwaitRound(address, due, keys);) {
+      due = NextRound();
       if (keys.empty()) continue;
-
-      auto [pins, fault] = PinOn(server, keys);
+      auto [pins, fault] = PinOn(*server, keys);
       Findings found{.pins = std::move(pins)};
       if (!fault.ok()) {
         fault = {fault.code(), absl::StrCat(subject, ": ", fault.message())};
@@ -200,14 +186,24 @@ class KeyFollower {
       }
       if (const absl::Status wrong = NoteAnswer(address, !found.pins.empty(), fault); !wrong.ok()) Stop(wrong);
       if (!calls_.status().ok()) return;
-      found.TellNews(std::exchange(earlier, found), common_.json);
+      found.TellNews(std::exchange(earlier, found), common_);
       if (!OutputStatus().ok()) Stop(OutputStatus());
     }
+    if (calls_.status().ok()) Findings().TellNews(earlier, common_);
+  }
+
+  // Waits until `due` or until the node's keys differ from `keys`, which it updates. Gives the server to pin them on,
+  // unless that has gone or the command has stopped.
+  std::optional<client::Client> AwaitRound(const std::string& address, Time due, std::vector<ChainKey>& keys) {
+    MutexLock lock(mutex_);
+    while (calls_.status().ok() && keys_ == keys && std::chrono::steady_clock::now() < due) lock.Wait(changed_, due);
+    keys = keys_;
+    return calls_.status().ok() && servers_.contains(address) ? std::optional(servers_.at(address)) : std::nullopt;
   }
 
   // Gives the wrong setting that ends the command: one that a server has refused, once all have been tried in vain.
   absl::Status NoteAnswer(const std::string& address, bool pinned, const absl::Status& fault) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     has_pinned_ |= pinned;
     if (has_pinned_) return absl::OkStatus();
     early_faults_[address] = fault;
@@ -248,11 +244,8 @@ class KeyFollower {
   }
 
   absl::StatusOr<v1::PrepareKeyResponse> Pin(const client::Client& server, const Hash256& key, v1::Mode mode) {
-    v1::PrepareKeyRequest request;
-    request.set_algorithm(common_.algorithm);
-    request.set_key(std::string(AsText(key)));
+    v1::PrepareKeyRequest request = client::PrepareRequest(common_.algorithm, AsText(key), common_.routing);
     request.set_mode(mode);
-    request.set_device_kind(common_.routing.device_kind());
     request.set_pin(true);
     *request.mutable_pin_duration() = google::protobuf::util::TimeUtil::MillisecondsToDuration(pin_time_.count());
     return client::Connection::Of(server)->Call(request, calls_);
@@ -265,39 +258,48 @@ class KeyFollower {
     }
     return Record()
         .Text("role", role)
-        .Text("key", Hex(key.key()))
+        .Text("key", ToHex(key.key()))
         .Text("state", Word(key.state()))
         .Text("mode", Word(best));
   }
 
   client::Options client_options_;  // Only WatchNames uses it.
-  const ServerFlags& flags_;
   const Common& common_;
   const FollowOptions& options_;
-  const std::chrono::milliseconds poll_time_ = Milliseconds(options_.poll_seconds);
   const std::chrono::milliseconds pin_time_ = Milliseconds(options_.pin_seconds);
   client::CallGroup calls_{std::chrono::milliseconds(0)};  // No call is repeated before the next round.
 
-  std::mutex mutex_;  // Guards the rest.
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::vector<ChainKey> keys_;
-  Servers servers_;
-  bool has_pinned_ = false;
-  std::map<std::string, absl::Status> early_faults_;  // By address, until any server has pinned a key.
-  std::optional<absl::Status> outcome_;
+  std::vector<ChainKey> keys_ ABSL_GUARDED_BY(mutex_);
+  ByAddress servers_ ABSL_GUARDED_BY(mutex_);
+  bool has_pinned_ ABSL_GUARDED_BY(mutex_) = false;
+  std::map<std::string, absl::Status> early_faults_ ABSL_GUARDED_BY(mutex_);  // Until any server has pinned a key.
 };
 
-}  // namespace
-
-Outcome RunFollow(const client::Client& client, const ServerFlags& server, const Common& common,
-                  const FollowOptions& options) {
+Outcome RunFollow(Common& common, const FollowOptions& options) {
   if (options.poll_seconds <= 0 || options.pin_seconds < 2 * options.poll_seconds) {
     return absl::InvalidArgumentError("--poll must be above 0 and at most half of --pin-for, or pins would lapse");
   }
-  KeyFollower follower(client, server, common, options);
-  const Interruption interruption([&follower](const std::string&) { follower.Stop(absl::OkStatus()); });
-  if (absl::Status status = follower.Run(); !status.ok()) return status;
-  return Exit::kOk;
+  RXHASH_ASSIGN_OR_RETURN(const client::Client client, common.servers.Connect());
+  KeyFollower follower(client, common, options);
+  const Interruption interruption([&follower](const std::string& name) { follower.Stop(absl::CancelledError(name)); });
+  const absl::Status cause = follower.Run();
+  return absl::IsCancelled(cause) ? Outcome(Exit::kOk) : cause;
+}
+
+}  // namespace
+
+void AddFollowCommand(CLI::App& keys, Commands& commands) {
+  FollowOptions& follow = commands.Add("follow", RunFollow);
+  CLI::App& command =
+      *keys.add_subcommand("follow", "Keep a node's current, next and previous key warm, until stopped");
+  command.footer("Example: rxhash keys follow --node http://127.0.0.1:18081 --mode fast");
+  AddNodeFlags(command, follow.node)->required();
+  BeginRareOptions(command);
+  AddSeconds(command, "--poll", follow.poll_seconds, "How often to ask the node and renew the pins [5]");
+  AddSeconds(command, "--pin-for", follow.pin_seconds, "How long a pin lasts unless it is renewed [120]");
+  AddScheduleFlags(command, follow.schedule);
 }
 
 }  // namespace rxhash::cli

@@ -11,31 +11,28 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
-#include "client/cli/each_server.h"
-#include "client/cli/keys.h"
 #include "client/cli/progress.h"
+#include "client/sdk/each_server.h"
+#include "engine/text/sizes.h"
 
 namespace rxhash::cli {
 namespace {
 
 using Info = v1::GetServerInfoResponse;
 
-struct Snapshot {
-  absl::StatusOr<Info> info;
+struct InfoOptions {
+  bool watch = false;
+  double interval_seconds = 1;
+  std::optional<int64_t> count;
+};
+
+struct InfoAndKeys {
+  Info info;
   v1::ListKeysResponse keys;
 };
 
 double UptimeSeconds(const Info& info) {
   return google::protobuf::util::TimeUtil::DurationToMicroseconds(info.uptime()) * 1e-6;
-}
-
-std::string ByteSize(int64_t bytes) {
-  auto size = static_cast<double>(bytes);
-  for (const char* unit : {"B", "KiB", "MiB"}) {
-    if (size < 1024) return absl::StrFormat("%.4g %s", size, unit);
-    size /= 1024;
-  }
-  return absl::StrFormat("%.1f GiB", size);
 }
 
 // Rates are since `earlier`, or since the start if that is of another run of the server.
@@ -54,7 +51,8 @@ std::string DeviceTable(const Info& info, const Info& earlier) {
             .Number("busy%", 100 * (now.busy_seconds() - before.busy_seconds()) / (seconds * now.worker_count()), 0)
             .Count("hashes", now.hash_count())
             .Count("wrong", now.mismatch_count())
-            .Text("key memory", ByteSize(now.key_memory_used_bytes()) + " of " + ByteSize(now.key_memory_limit_bytes()))
+            .Text("key memory",
+                  FormatSize(now.key_memory_used_bytes()) + " of " + FormatSize(now.key_memory_limit_bytes()))
             .Text("failure", now.failure()));
   }
   return Columns(records);
@@ -66,7 +64,7 @@ std::string QueueTable(const Info& info) {
     records.push_back(Record()
                           .Text("queue", Word(queue.priority()))
                           .Text("hashes", absl::StrFormat("%d of %d", queue.hash_count(), queue.max_hash_count()))
-                          .Text("size", ByteSize(queue.size_bytes()) + " of " + ByteSize(queue.max_size_bytes())));
+                          .Text("size", FormatSize(queue.size_bytes()) + " of " + FormatSize(queue.max_size_bytes())));
   }
   return Columns(records);
 }
@@ -96,13 +94,13 @@ std::string Facts(const Info& info) {
   add("mode", (info.mode() == v1::MODE_UNSPECIFIED ? "auto" : Word(info.mode())) + ": " + info.mode_reason());
   add("algorithms", absl::StrJoin(info.algorithms(), " ", name_of));
   add("limits",
-      absl::StrFormat("key %s, input %s, block %s, %d items and %s a request", ByteSize(limits.max_key_bytes()),
-                      ByteSize(limits.max_input_bytes()), ByteSize(limits.max_block_bytes()), limits.max_item_count(),
-                      ByteSize(limits.max_request_bytes())));
+      absl::StrFormat("key %s, input %s, block %s, %d items and %s a request", FormatSize(limits.max_key_bytes()),
+                      FormatSize(limits.max_input_bytes()), FormatSize(limits.max_block_bytes()),
+                      limits.max_item_count(), FormatSize(limits.max_request_bytes())));
   for (const v1::Device& device : info.devices()) {
     add(device.name(), absl::StrFormat("%s; workers: %d; scratchpads: %s", device.model(), device.worker_count(),
-                                       ByteSize(device.scratchpad_bytes())));
-    if (!device.uuid().empty()) add("  card", device.uuid() + " at PCI " + device.pci_address());
+                                       FormatSize(device.scratchpad_bytes())));
+    if (!device.uuid().empty()) add("  GPU", device.uuid() + " at PCI " + device.pci_address());
     add("  code", device.code_path());
     if (device.has_key_kernels()) add("  kernels", KeyKernelsText(device.key_kernels()));
     for (const auto& [name, mode] : {std::pair{"  light", &device.light()}, std::pair{"  fast", &device.fast()}}) {
@@ -114,9 +112,8 @@ std::string Facts(const Info& info) {
   return absl::StrJoin(lines, "\n");
 }
 
-std::string View(const std::string& address, const Snapshot& now, const Info& earlier, bool with_facts) {
-  if (!now.info.ok()) return Printable(address + "  " + MessageOf(now.info.status()));
-  const Info& info = *now.info;
+std::string View(const std::string& address, const InfoAndKeys& now, const Info& earlier, bool with_facts) {
+  const Info& info = now.info;
   std::string title = Printable(absl::StrFormat("%s  rxhashd %s, %s, up %s", address, info.version(),
                                                 Word(info.state()), ClockTime(UptimeSeconds(info))));
   if (with_facts) title += "\n" + Facts(info);
@@ -151,45 +148,51 @@ std::string Screen(const std::string& text) {
   return "\x1b[H" + absl::StrJoin(lines, "\x1b[K\n") + "\x1b[J";
 }
 
-Snapshot TakeSnapshot(const client::Client& server) {
-  Snapshot snapshot{.info = server.GetServerInfo()};
-  if (!snapshot.info.ok()) return snapshot;
-  auto keys = server.ListKeys();
-  if (!keys.ok()) return {.info = keys.status()};
-  snapshot.keys = *std::move(keys);
-  return snapshot;
+absl::StatusOr<InfoAndKeys> AskForInfo(const client::Client& server) {
+  InfoAndKeys answer;
+  RXHASH_ASSIGN_OR_RETURN(answer.info, server.GetServerInfo());
+  RXHASH_ASSIGN_OR_RETURN(answer.keys, server.ListKeys());
+  return answer;
 }
 
-}  // namespace
-
-Outcome RunInfo(const client::Client& client, const Common& common, const InfoOptions& options) {
-  const auto servers = DistinctServers(client);
-  if (!servers.ok()) return servers.status();
+Outcome RunInfo(Common& common, const InfoOptions& options) {
+  RXHASH_ASSIGN_OR_RETURN(const client::Client client, common.servers.Connect());
+  RXHASH_ASSIGN_OR_RETURN(const std::vector<client::Client> servers, DistinctServers(client));
   const bool live = options.watch && !common.json;
-  std::vector<Info> earlier(servers->size());
+  std::vector<Info> earlier(servers.size());
   for (int64_t shown = 1;; ++shown) {
     Exit exit = Exit::kOk;
     std::vector<std::string> views;
-    const std::vector<Snapshot> snapshots = AskEach(*servers, TakeSnapshot);
-    for (size_t i = 0; i < snapshots.size(); ++i) {
-      const Snapshot& now = snapshots[i];
-      const std::string address = (*servers)[i].address();
-      if (now.info.ok() || live) {
-        views.push_back(common.json ? JsonView(address, *now.info) : View(address, now, earlier[i], !options.watch));
-      } else {
-        if (common.json)
-          views.push_back(Record().Text("server", address).Append(FailureRecord(now.info.status())).Json());
-        WarnOfFailure(MessageOf(now.info.status()));
+    const auto answers = AskEach(servers, &AskForInfo);
+    for (size_t i = 0; i < answers.size(); ++i) {
+      const std::string address = servers[i].address();
+      if (const auto& now = answers[i]; now.ok()) {
+        views.push_back(common.json ? JsonView(address, now->info) : View(address, *now, earlier[i], !options.watch));
+        earlier[i] = now->info;
+        continue;
       }
-      if (!now.info.ok()) exit = Exit::kFailed;
-      earlier[i] = now.info.value_or(Info());
+      exit = Exit::kFailed;
+      const absl::Status& fault = answers[i].status();
+      if (common.json) views.push_back(Record().Text("server", address).Append(FailureRecord(fault)).Json());
+      live ? views.push_back(Printable(address + "  " + MessageOf(fault))) : WarnOfFailure(MessageOf(fault));
     }
     std::string text = absl::StrJoin(views, common.json ? "\n" : "\n\n");
     if (live) text = isatty(STDOUT_FILENO) != 0 ? Screen(text) : absl::StrCat(text, "\n");
     if (!views.empty() && !PrintLine(text)) return OutputStatus();
     if (!options.watch || shown == options.count) return exit;
-    std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_seconds));
+    std::this_thread::sleep_for(Milliseconds(options.interval_seconds));
   }
+}
+
+}  // namespace
+
+void AddInfoCommand(CLI::App& app, Commands& commands) {
+  InfoOptions& info = commands.Add("info", RunInfo);
+  CLI::App& show =
+      AddCommand(app, "info", "Show each server's devices, limits, queues and keys", "Example: rxhash info --watch");
+  auto* watch = show.add_flag("--watch", info.watch, "Keep showing rates, queues and keys as they change");
+  AddSeconds(show, "--interval", info.interval_seconds, "The time between views [1]")->needs(watch);
+  AddWhole(show, "--count", info.count, 1, kLargestCount, "Stop after this many views")->needs(watch);
 }
 
 }  // namespace rxhash::cli

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_split.h"
 #include "client/tables/cells.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cli {
 
@@ -38,8 +39,7 @@ absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const std::vecto
   }
   close(pipe_ends[1]);
   if (server->pid_ < 0) return absl::InternalError("cannot start a process");
-  absl::Status ready = server->AwaitReady();
-  if (!ready.ok()) return ready;
+  RXHASH_RETURN_IF_ERROR(server->AwaitReady());
   return server;
 }
 

@@ -9,6 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "client/tables/cells.h"
+#include "engine/text/text.h"
 
 namespace rxhash::cli {
 
@@ -51,6 +52,27 @@ inline CLI::Option* AddText(CLI::App& app, const std::string& name, std::optiona
                 name, [&value](const std::string& text) { value = text; }, help)
       ->type_name(type);
 }
+
+// --NAME takes hex, and --NAME-text the same bytes as text. Gives the two options.
+inline std::array<CLI::Option*, 2> AddBytes(CLI::App& app, const std::string& name, std::optional<std::string>& hex,
+                                            const std::string& help) {
+  CLI::Option* as_hex = AddText(app, name, hex, "HEX", help);
+  const auto set = [&hex](const std::string& text) { hex = ToHex(text); };
+  return {as_hex, app.add_option_function<std::string>(as_hex->get_name() + "-text", set, "The same as plain text")
+                      ->type_name("TEXT")
+                      ->excludes(as_hex)};
+}
+
+// Takes values with commas between them, and may be given more than once.
+inline CLI::Option* AddList(CLI::App& app, const std::string& name, std::vector<std::string>& values, const char* type,
+                            const std::string& help) {
+  return app.add_option(name, values, help)->type_name(type)->delimiter(',')->allow_extra_args(false);
+}
+
+inline constexpr char kRareOptions[] = "More options";
+
+// The options that the command gets from here on appear only under --help-all.
+inline void BeginRareOptions(CLI::App& command) { command.option_defaults()->group(kRareOptions); }
 
 inline CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help, const std::string& notes) {
   return *app.add_subcommand(name, help)->footer(notes + "\n\n" + app.get_footer());

@@ -7,14 +7,11 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <locale>
-#include <mutex>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "engine/system/mutex.h"
 #include "rxhash/client.h"
 
 namespace rxhash::cli {
@@ -22,21 +19,15 @@ namespace {
 
 constexpr char kEraseLine[] = "\r\x1b[K";
 
-struct Terminal {
-  std::mutex mutex;
-  std::string status_line;
-  int output_error = 0;
+struct {
+  Mutex mutex;
+  std::string status_line ABSL_GUARDED_BY(mutex);
+  int output_error ABSL_GUARDED_BY(mutex) = 0;
   const bool shows_output = isatty(STDOUT_FILENO) != 0;
-};
-
-Terminal& TheTerminal() {
-  static Terminal terminal;
-  return terminal;
-}
+} terminal;
 
 bool WriteLine(FILE* stream, std::string_view line) {
-  Terminal& terminal = TheTerminal();
-  const std::lock_guard lock(terminal.mutex);
+  const MutexLock lock(terminal.mutex);
   const bool redraw = !terminal.status_line.empty() && (stream == stderr || terminal.shows_output);
   if (redraw) std::fputs(kEraseLine, stderr);
   const bool written = std::fwrite(line.data(), 1, line.size(), stream) == line.size() &&
@@ -46,26 +37,6 @@ bool WriteLine(FILE* stream, std::string_view line) {
   if (terminal.output_error == EPIPE && std::signal(SIGPIPE, SIG_DFL) != SIG_ERR) std::raise(SIGPIPE);
   if (redraw) std::fputs(terminal.status_line.c_str(), stderr);
   return written;
-}
-
-// Gives the length of the text's first character, or zero if that is not UTF-8.
-size_t DecodeUtf8(std::string_view text, char32_t& code) {
-  static const auto& decoder = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
-  const auto* const start = reinterpret_cast<const char8_t*>(text.data());
-  const char8_t* end = start;
-  char32_t* decoded = &code;
-  std::mbstate_t state{};
-  decoder.in(state, start, start + text.size(), end, &code, &code + 1, decoded);
-  return decoded == &code ? 0 : end - start;
-}
-
-template <typename Enum>
-std::string EnumWord(Enum value) {
-  const auto* type = google::protobuf::GetEnumDescriptor<Enum>();
-  const auto* known = type->FindValueByNumber(value);
-  if (known == nullptr) return std::to_string(value);
-  const size_t prefix_size = type->value(0)->name().size() - std::strlen("UNSPECIFIED");
-  return value == 0 ? "" : absl::AsciiStrToLower(known->name().substr(prefix_size));
 }
 
 }  // namespace
@@ -101,13 +72,12 @@ Record& Record::Append(const Record& other) {
 }
 
 std::string Record::Json() const {
-  auto object = nlohmann::ordered_json::object();
+  std::vector<std::string> members;
   for (const Field& field : fields_) {
     if (field.text.empty()) continue;
-    object[field.name] = field.quoted ? nlohmann::ordered_json(field.text) : nlohmann::ordered_json::parse(field.text);
+    members.push_back(JsonString(field.name) + ":" + (field.quoted ? JsonString(field.text) : field.text));
   }
-  // Only ASCII, since JSON would otherwise leave the control characters of the C1 range as they are.
-  return object.dump(-1, ' ', true, nlohmann::ordered_json::error_handler_t::replace);
+  return "{" + absl::StrJoin(members, ",") + "}";
 }
 
 std::vector<std::string> Record::Names() const {
@@ -132,8 +102,7 @@ Record FailureRecord(const absl::Status& status) {
 bool PrintLine(std::string_view line) { return WriteLine(stdout, line); }
 
 absl::Status OutputStatus() {
-  Terminal& terminal = TheTerminal();
-  const std::lock_guard lock(terminal.mutex);
+  const MutexLock lock(terminal.mutex);
   if (terminal.output_error == 0) return absl::OkStatus();
   return absl::DataLossError(std::string("cannot write the output: ") + std::strerror(terminal.output_error));
 }
@@ -147,8 +116,7 @@ void WarnOfFailure(const std::string& message) {
 }
 
 void ShowStatusLine(std::string line) {
-  Terminal& terminal = TheTerminal();
-  const std::lock_guard lock(terminal.mutex);
+  const MutexLock lock(terminal.mutex);
   if (line == terminal.status_line) return;
   terminal.status_line = std::move(line);
   std::fputs((kEraseLine + terminal.status_line).c_str(), stderr);
@@ -167,32 +135,6 @@ std::string Columns(const std::vector<Record>& records) {
   return absl::StrJoin(rows, "\n", [](std::string* out, const auto& row) { *out += absl::StrJoin(row, "  "); });
 }
 
-std::string Printable(std::string_view text) {
-  std::string printable;
-  while (!text.empty()) {
-    // A byte that is not UTF-8 is escaped too, since a terminal may take it for a control character of the C1 range.
-    char32_t code = 0;
-    const size_t size = DecodeUtf8(text, code);
-    const std::string_view character = text.substr(0, std::max<size_t>(size, 1));
-    text.remove_prefix(character.size());
-    if (size == 0 || code < 0x20 || (code >= 0x7f && code <= 0x9f)) {
-      printable += absl::CHexEscape({character.data(), character.size()});
-    } else {
-      printable += character;
-    }
-  }
-  return printable;
-}
-
-std::string Hex(std::string_view bytes) { return absl::BytesToHexString({bytes.data(), bytes.size()}); }
 std::string MessageOf(const absl::Status& status) { return std::string(status.message()); }
-
-std::string Word(v1::DeviceState value) { return EnumWord(value); }
-std::string Word(v1::ErrorReason value) { return EnumWord(value); }
-std::string Word(v1::KeyState value) { return EnumWord(value); }
-std::string Word(v1::Mode value) { return EnumWord(value); }
-std::string Word(v1::Priority value) { return EnumWord(value); }
-std::string Word(v1::ServerState value) { return EnumWord(value); }
-std::string Word(v1::Verdict value) { return EnumWord(value); }
 
 }  // namespace rxhash::cli

@@ -6,9 +6,12 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "rxhash/v1/rxhash.pb.h"
+#include "client/sdk/words.h"
+#include "engine/text/text.h"
 
 namespace rxhash::cli {
+
+using client::Word;
 
 // Named values in order: one line of output.
 class Record {
@@ -56,20 +59,6 @@ void ShowStatusLine(std::string line);
 // The records as aligned columns under their names. All have the same names.
 std::string Columns(const std::vector<Record>& records);
 
-// With control characters and bytes that are not UTF-8 escaped, so that others' text can neither split a line nor drive
-// a terminal.
-std::string Printable(std::string_view text);
-
-std::string Hex(std::string_view bytes);
 std::string MessageOf(const absl::Status& status);
-
-// Enum values in lower case without their prefix, such as "low_difficulty". An unspecified one is empty.
-std::string Word(v1::DeviceState value);
-std::string Word(v1::ErrorReason value);
-std::string Word(v1::KeyState value);
-std::string Word(v1::Mode value);
-std::string Word(v1::Priority value);
-std::string Word(v1::ServerState value);
-std::string Word(v1::Verdict value);
 
 }  // namespace rxhash::cli

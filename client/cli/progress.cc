@@ -18,7 +18,7 @@ Progress::~Progress() { ShowStatusLine(""); }
 void Progress::Update(int64_t count, std::optional<double> fraction, const std::function<std::string()>& place) {
   constexpr int kBarWidth = 20;
   if (!shown_) return;
-  const double seconds = stopwatch_.Seconds();
+  const double seconds = ToSeconds(std::chrono::steady_clock::now() - start_);
   if (seconds < next_draw_) return;
   next_draw_ = seconds + 0.1;
 

@@ -6,19 +6,13 @@
 #include <optional>
 #include <string>
 
+#include "engine/system/clock.h"
+
 namespace rxhash::cli {
 
 inline std::chrono::milliseconds Milliseconds(double seconds) {
   return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
 }
-
-class Stopwatch {
- public:
-  double Seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 // Drawn on standard error if that is a terminal, and removed when destroyed. One thread at a time may use it.
 class Progress {
@@ -35,7 +29,7 @@ class Progress {
  private:
   const bool shown_;
   const std::string unit_;
-  const Stopwatch stopwatch_;
+  const Time start_ = std::chrono::steady_clock::now();
   double next_draw_ = 0;
 };
 

@@ -1,15 +1,14 @@
 // rxhash hash and rxhash verify: rows from a file or the command line, through the servers, to one line of output each.
+#include "client/tables/rows.h"
+
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
 
-#include "client/cli/notices.h"
+#include "absl/strings/str_cat.h"
 #include "client/cli/row_printer.h"
-#include "client/tables/cells.h"
 #include "client/tables/judgement.h"
-#include "client/tables/rows.h"
-#include "engine/system/status.h"
 #include "rxhash/job.h"
 
 namespace rxhash::cli {
@@ -18,209 +17,231 @@ namespace {
 using tables::Proof;
 using tables::Row;
 
-// The rows of --file, or else the one that the command line spells out.
-class RowSource {
- public:
-  RowSource(const RowOptions& options, bool verifies)
-      : options_(options), needs_{verifies,
-                                  options.key.has_value(),
-                                  options.difficulty.has_value(),
-                                  options.target.has_value(),
-                                  options.kept_names,
-                                  Warn} {}
+// As typed. With a table, `key` and the difficulties stand in for columns that it lacks.
+struct RowOptions {
+  std::optional<std::string> file, key, input, block, difficulty, target, block_difficulty, claimed_hash;
+  std::optional<size_t> nonce_offset;
+  std::vector<std::string> forms;
+  std::vector<std::string> kept_names;
+  bool commitment = false;
+};
 
-  absl::Status Open() {
-    if (!options_.file) {
-      if (!options_.input && !options_.block) return absl::InvalidArgumentError("give --input or --file; see --help");
-      if (!options_.key) return absl::InvalidArgumentError("--key is required");
-      if (!needs_.verifies || options_.difficulty || options_.target || CommandLineRow().HasValue(tables::kClaimedHash))
-        return absl::OkStatus();
-      return absl::InvalidArgumentError("--difficulty is required, or else --target or --claimed-hash");
-    }
-    if (options_.file != "-") {
+absl::StatusOr<Row> CommandLineRow(const RowOptions& options, bool verifies) {
+  if (!options.input && !options.block) return absl::InvalidArgumentError("give --input or --file; see --help");
+  if (!options.key) return absl::InvalidArgumentError("--key is required");
+  Row row;
+  if (options.input) row.cells[tables::kInput] = {*options.input};
+  if (options.block) row.cells[tables::kBlock] = {*options.block};
+  if (options.claimed_hash) row.cells[tables::kClaimedHash] = {*options.claimed_hash};
+  if (!verifies || options.difficulty || options.target) return row;
+  row.cells[tables::kDifficulty] = tables::Cell{"1"};  // Then only the claim is checked.
+  if (row.HasValue(tables::kClaimedHash)) return row;
+  return absl::InvalidArgumentError("--difficulty is required, or else --target or --claimed-hash");
+}
+
+// Each of the two commands says what its rows have in common, and how it sends a row and prints the answer.
+struct Hashing {
+  using Job = client::HashJob;
+  static constexpr bool kVerifies = false;
+  v1::HashRequest defaults;
+  std::vector<std::string> result_names = {"hash"};
+
+  absl::Status Read(const Common& /*common*/, const RowOptions& options) {
+    defaults.set_include_commitments(options.commitment);
+    if (options.commitment) result_names.emplace_back("commitment");
+    return absl::OkStatus();
+  }
+
+  // False once the job has failed.
+  static bool Send(Job& job, RowPrinter& printer, RowTag tag, const Proof& proof) {
+    absl::StatusOr<v1::HashItem> item = tables::HashItemOf(proof);
+    if (!item.ok()) return job.Then([&printer, tag, item] { printer.PrintError(tag, MessageOf(item.status())); });
+    return job.Add(*std::move(item), std::bind_front(&RowPrinter::PrintHash, &printer, std::move(tag)));
+  }
+};
+
+struct Verifying {
+  using Job = client::VerifyJob;
+  static constexpr bool kVerifies = true;
+  v1::VerifyRequest defaults;
+  std::vector<std::string> result_names = {"verdict", "hash", "reached_difficulty", "device", "mode", "kind"};
+
+  absl::Status Read(const Common& common, const RowOptions& options) {
+    const auto read = [](const std::optional<std::string>& text) {
+      return text && !text->empty() && text != "-" ? tables::ReadDifficulty(*text) : std::string();
+    };
+    RXHASH_ASSIGN_OR_RETURN(*defaults.mutable_difficulty(), read(options.difficulty));
+    RXHASH_ASSIGN_OR_RETURN(*defaults.mutable_block_difficulty(), read(options.block_difficulty));
+    return options.target ? tables::ReadTarget({*options.target}, {common.algorithm}, {}).status() : absl::OkStatus();
+  }
+
+  bool Send(Job& job, RowPrinter& printer, RowTag tag, Proof proof) const {
+    struct Pending {
+      RowTag tag;
+      Proof proof;
+      std::vector<v1::VerifyResult> results;
+    };
+    std::vector<v1::VerifyItem> items = tables::VerifyItemsOf(proof);
+    const auto row = std::make_shared<Pending>(Pending{std::move(tag), std::move(proof)});
+    const auto on_result = [this, &printer, row, count = items.size()](const v1::VerifyResult& result) {
+      row->results.push_back(result);
+      if (row->results.size() < count) return;
+      const size_t key_size = row->proof.key.value_or(defaults.key()).size();
+      const bool asks_for_block = !row->proof.block_difficulty.empty() || !defaults.block_difficulty().empty();
+      printer.PrintVerdict(row->tag, tables::Judge(row->proof, row->results, key_size, row->tag.notices),
+                           asks_for_block);
+    };
+    return std::ranges::all_of(items, [&](v1::VerifyItem& item) { return job.Add(std::move(item), on_result); });
+  }
+};
+
+// The file that --file names.
+class RowFile {
+ public:
+  absl::Status Open(const std::string& path, const tables::TableNeeds& needs) {
+    name_ = path == "-" ? "standard input" : path;
+    if (path != "-") {
       std::error_code no_size;
-      if (std::filesystem::is_directory(*options_.file, no_size)) return Fault("is a folder, not a table");
-      if (const auto size = std::filesystem::file_size(*options_.file, no_size); !no_size) size_ = size;
-      file_.open(*options_.file, std::ios::binary);
+      if (std::filesystem::is_directory(path, no_size)) return Fault("is a folder, not a table");
+      if (const auto size = std::filesystem::file_size(path, no_size); !no_size) size_ = size;
+      file_.open(path, std::ios::binary);
       if (!file_) return Fault(std::strerror(errno));
     }
-    auto reader = tables::Rows::Open(options_.file == "-" ? std::cin : file_, needs_);
-    if (!reader.ok()) return Fault(reader.status().message());
-    reader_ = *std::move(reader);
+    auto opened = tables::Rows::Open(path == "-" ? std::cin : file_, needs);
+    if (!opened.ok()) return Fault(opened.status().message());
+    rows = *std::move(opened);
     return absl::OkStatus();
   }
 
   // Until `take` returns false.
-  absl::Status EachRow(const std::function<bool(const Row&, RowTag)>& take) {
-    if (!reader_) {
-      take(CommandLineRow(), {});
-      return absl::OkStatus();
-    }
+  absl::Status EachRow(const std::function<bool(const Row&, std::optional<double> fraction)>& take) const {
     while (true) {
-      const auto row = reader_->Next();
+      const auto row = rows->Next();
       if (!row.ok()) return Fault(row.status().message());
-      const auto fraction =
-          size_ > 0 ? std::optional(static_cast<double>(reader_->bytes_read()) / size_) : std::nullopt;
-      if (!*row || !take(**row, {(*row)->line_number, (*row)->kept, fraction})) return absl::OkStatus();
+      const auto fraction = size_ > 0 ? std::optional(static_cast<double>(rows->bytes_read()) / size_) : std::nullopt;
+      if (!*row || !take(**row, fraction)) return absl::OkStatus();
     }
   }
 
-  std::optional<tables::Form> FormOf(tables::Column column) { return reader_ ? reader_->FormOf(column) : std::nullopt; }
-
-  void ReportCounts(const RowPrinter& printer) const {
-    if (!reader_) return;
-    const int64_t count = reader_->passed_over_count();
-    Warn(absl::StrCat(printer.Counts(), "; ", count, count == 1 ? " line" : " lines", " passed over"));
-  }
+  std::unique_ptr<tables::Rows> rows;
 
  private:
-  Row CommandLineRow() const {
-    Row row;
-    if (options_.input) row.cells[tables::kInput] = {*options_.input};
-    if (options_.block) row.cells[tables::kBlock] = {*options_.block};
-    if (options_.claimed_hash) row.cells[tables::kClaimedHash] = {*options_.claimed_hash};
-    // Then only the claim is checked.
-    if (!options_.difficulty && !options_.target) row.cells[tables::kDifficulty] = tables::Cell{"1"};
-    return row;
-  }
-
   absl::Status Fault(absl::string_view cause) const {
-    return absl::InvalidArgumentError(
-        absl::StrCat(options_.file == "-" ? "standard input" : *options_.file, ": ", cause));
+    return absl::InvalidArgumentError(absl::StrCat(name_, ": ", cause));
   }
 
-  const RowOptions& options_;
-  const tables::TableNeeds needs_;
+  std::string name_;
   std::ifstream file_;
   uintmax_t size_ = 0;
-  std::unique_ptr<tables::Rows> reader_;
 };
 
-// Sends proofs to the servers, and prints their results in order.
-template <typename Job, typename Request>
-struct RowRun {
-  // False once the run has failed.
-  bool Submit(RowTag tag, Proof&& proof);
-
-  bool Refuse(const RowTag& tag, const absl::Status& fault) {
-    return job->Then([this, tag, cause = MessageOf(fault)] { StopUnless(printer.PrintError(tag, cause)); });
+template <typename Action>
+Outcome RunRows(Common& common, const RowOptions& options) {
+  tables::ProofDefaults row_defaults{Action::kVerifies, common.algorithm, options.difficulty.has_value(),
+                                     options.target, options.nonce_offset};
+  RXHASH_ASSIGN_OR_RETURN(row_defaults.forms.stated, tables::ReadStatedForms(options.forms));
+  RowFile file;
+  Row only_row;
+  if (options.file) {
+    RXHASH_RETURN_IF_ERROR(
+        file.Open(*options.file, {Action::kVerifies, options.key.has_value(), options.difficulty.has_value(),
+                                  options.target.has_value(), options.kept_names, Warn}));
+    row_defaults.forms.shown = std::bind_front(&tables::Rows::FormOf, file.rows.get());
+  } else {
+    RXHASH_ASSIGN_OR_RETURN(only_row, CommandLineRow(options, Action::kVerifies));
   }
 
-  void StopUnless(bool printed) const {
-    if (!printed) job->Cancel();
-  }
+  // A bad value among the options is the error of the command line's row, or else of the whole run.
+  Action action;
+  const absl::StatusOr<std::string> key = tables::ReadHex("key", options.key.value_or(""));
+  only_row.fault = key.ok() ? action.Read(common, options) : key.status();
+  if (options.file) RXHASH_RETURN_IF_ERROR(only_row.fault);
+  if (options.key && key.ok()) action.defaults.set_key(*key);
+  action.defaults.set_algorithm(common.algorithm);
+  *action.defaults.mutable_routing() = common.routing;
 
-  const Request& defaults;
-  RowPrinter& printer;
-  Notices notices;
-  std::unique_ptr<Job> job;  // Last, since its callbacks use the rest.
-};
-
-template <>
-bool RowRun<client::HashJob, v1::HashRequest>::Submit(RowTag tag, Proof&& proof) {
-  absl::StatusOr<v1::HashItem> item = tables::HashItemOf(proof);
-  if (!item.ok()) return Refuse(tag, item.status());
-  return job->Add(*std::move(item), [this, tag = std::move(tag)](const v1::HashResult& result) {
-    StopUnless(printer.PrintHash(tag, result));
-  });
-}
-
-template <>
-bool RowRun<client::VerifyJob, v1::VerifyRequest>::Submit(RowTag tag, Proof&& proof) {
-  struct Pending {
-    RowTag tag;
-    Proof proof;
-    std::vector<v1::VerifyResult> results;
-  };
-  const auto row = std::make_shared<Pending>(Pending{std::move(tag), std::move(proof)});
-  std::vector<v1::VerifyItem> items = tables::VerifyItemsOf(row->proof);
-  const auto on_result = [this, row, count = items.size()](const v1::VerifyResult& result) {
-    row->results.push_back(result);
-    if (row->results.size() < count) return;
-    const tables::Judgement judgement =
-        tables::Judge(row->proof, row->results, row->proof.key.value_or(defaults.key()).size());
-    const bool asks_for_block = !row->proof.block_difficulty.empty() || !defaults.block_difficulty().empty();
-    StopUnless(printer.PrintVerdict(row->tag, judgement.result, asks_for_block));
-    for (const std::string& notice : judgement.notices) notices.Add(row->tag.line_number, notice);
-  };
-  return std::ranges::all_of(items, [&](v1::VerifyItem& item) { return job->Add(std::move(item), on_result); });
-}
-
-// `fault` is what was wrong with the options that `defaults` came from.
-template <typename Job, typename Request>
-Outcome RunRows(const client::Client& client, const Common& common, const RowOptions& options, Request defaults,
-                absl::Status fault, const std::vector<std::string>& result_names) {
-  constexpr bool kVerifies = std::is_same_v<Job, client::VerifyJob>;
-  RXHASH_ASSIGN_OR_RETURN(const tables::StatedForms forms, tables::ReadStatedForms(options.forms));
-  RowSource source(options, kVerifies);
-  RXHASH_RETURN_IF_ERROR(source.Open());
-  const tables::ProofDefaults proof_defaults{
-      .verifies = kVerifies,
-      .algorithm = common.algorithm,
-      .has_difficulty = options.difficulty.has_value(),
-      .target = options.target,
-      .nonce_offset = options.nonce_offset,
-      .forms = {forms, [&source](tables::Column column) { return source.FormOf(column); }}};
-  defaults.set_algorithm(common.algorithm);
-  *defaults.mutable_routing() = common.routing;
-  if (options.key) {
-    const auto key = tables::ReadHex("key", *options.key);
-    fault.Update(key.status());
-    defaults.set_key(key.value_or(""));
-  }
-  if (!fault.ok() && options.file) return fault;
-  if (!fault.ok()) {
-    RowPrinter(common, {}, {}).PrintError({}, MessageOf(fault));
-    return Exit::kFailed;
-  }
-
-  auto job = Job::Start(client, defaults, common.pacing);
-  if (!job.ok()) return job.status();
-  RowPrinter printer(common, options.kept_names, result_names);
-  RowRun<Job, Request> run{defaults, printer, {}, *std::move(job)};
+  RXHASH_ASSIGN_OR_RETURN(const client::Client client, common.servers.Connect());
+  std::optional<RowPrinter> printer;  // It outlives the job, whose callbacks use it.
+  RXHASH_ASSIGN_OR_RETURN(const auto job, Action::Job::Start(client, action.defaults, common.pacing));
+  printer.emplace(common, options.kept_names, action.result_names);
   tables::AlgorithmBook algorithms([&client] { return client.GetServerInfo(); });
-  const absl::Status read_status = source.EachRow([&](const Row& row, RowTag tag) {
-    auto proof = tables::ReadProof(row, proof_defaults, algorithms);
-    if (!proof.ok()) return run.Refuse(tag, proof.status());
-    for (const std::string& notice : proof->notices) run.notices.Add(row.line_number, notice);
-    return run.Submit(std::move(tag), *std::move(proof));
-  });
+  const auto send = [&](const Row& row, std::optional<double> fraction) {
+    if (!OutputStatus().ok()) job->Cancel();
+    RowTag tag{row.line_number, row.kept, fraction};
+    absl::StatusOr<Proof> proof = tables::ReadProof(row, row_defaults, algorithms);
+    if (!proof.ok()) return job->Then([&, tag, proof] { printer->PrintError(tag, MessageOf(proof.status())); });
+    tag.notices = std::move(proof->notices);
+    return action.Send(*job, *printer, std::move(tag), *std::move(proof));
+  };
+  if (!options.file) send(only_row, std::nullopt);
+  const absl::Status read_status = options.file ? file.EachRow(send) : absl::OkStatus();
 
-  const absl::Status job_status = run.job->Finish();
-  run.notices.ReportTheRest();
-  source.ReportCounts(printer);
+  const absl::Status job_status = job->Finish();
+  if (options.file) {
+    const int64_t count = file.rows->passed_over_count();
+    Warn(absl::StrCat(printer->Finish(), "; ", count, count == 1 ? " line" : " lines", " passed over"));
+  }
   absl::Status status = OutputStatus();
   status.Update(job_status);
   status.Update(read_status);
-  if (status.ok()) return printer.exit();
-  if (printer.row_count() == 0) return status;
-  return absl::Status(status.code(), absl::StrCat("stopped after row ", printer.row_count(), ": ", status.message(),
-                                                  " (that row is on line ", printer.last_line_number(), ")"));
+  if (status.ok()) return printer->exit();
+  if (printer->row_count() == 0) return status;
+  return absl::Status(status.code(), absl::StrCat("stopped after row ", printer->row_count(), ": ", status.message(),
+                                                  " (that row is on line ", printer->last_line_number(), ")"));
+}
+
+void AddRowOptions(CLI::App& command, RowOptions& rows) {
+  auto* file =
+      AddText(command, "--file", rows.file, "FILE", "A table with a header line, or JSON; - is standard input");
+  AddList(command, "--keep", rows.kept_names, "NAME,...", "Copy these columns of the file into the output")
+      ->needs(file);
+  AddBytes(command, "--key", rows.key, "The key; for Monero, the seed hash");
+  for (auto* input : AddBytes(command, "--input", rows.input, "What to hash; for Monero, the hashing blob")) {
+    input->excludes(file);
+  }
+}
+
+void AddReadingOptions(CLI::App& command, RowOptions& rows, const std::string& forms) {
+  BeginRareOptions(command);
+  AddWhole(command, "--nonce-offset", rows.nonce_offset, 0, INT32_MAX,
+           "The byte of the input at which each row's nonce goes [where the input shows]")
+      ->needs("--file");
+  AddList(command, "--form", rows.forms, "NAME=FORM,...", "How to read a value that has two readings: " + forms);
 }
 
 }  // namespace
 
-Outcome RunHash(const client::Client& client, const Common& common, const RowOptions& options) {
-  v1::HashRequest defaults;
-  defaults.set_include_commitments(options.commitment);
-  std::vector<std::string> names = {"hash"};
-  if (options.commitment) names.emplace_back("commitment");
-  return RunRows<client::HashJob>(client, common, options, defaults, absl::OkStatus(), names);
-}
+void AddRowCommands(CLI::App& app, Commands& commands) {
+  CLI::App& hash = AddCommand(app, "hash", "Print the hash of an input, or of each row of a table",
+                              "Example: rxhash hash --key-text 'test key 000' --input-text 'This is a test'\n\n"
+                              "A table's columns: key, input or blob, and if wanted algorithm and nonce.");
+  RowOptions& inputs = commands.Add("hash", RunRows<Hashing>);
+  AddRowOptions(hash, inputs);
+  hash.add_flag("--commitment", inputs.commitment, "Also print the commitment, which binds the hash to its input");
+  AddReadingOptions(hash, inputs, "nonce=hex|number");
 
-Outcome RunVerify(const client::Client& client, const Common& common, const RowOptions& options) {
-  absl::Status fault =
-      options.target ? tables::ReadTarget({*options.target}, {common.algorithm}, {}).status() : absl::OkStatus();
-  const auto read = [&fault](const std::optional<std::string>& text) {
-    const auto difficulty = text && !text->empty() && text != "-" ? tables::ReadDifficulty(*text) : std::string();
-    fault.Update(difficulty.status());
-    return difficulty.value_or("");
-  };
-  v1::VerifyRequest defaults;
-  defaults.set_difficulty(read(options.difficulty));
-  defaults.set_block_difficulty(read(options.block_difficulty));
-  return RunRows<client::VerifyJob>(client, common, options, defaults, fault,
-                                    {"verdict", "hash", "reached_difficulty", "device", "mode", "kind"});
+  CLI::App& verify =
+      AddCommand(app, "verify", "Check a proof of work, or each row of a table",
+                 "Example: rxhash verify --file shares.csv --keep miner\n\n"
+                 "A table's columns, or the fields of JSON objects:\n"
+                 "  key or seed_hash                    unless there is --key\n"
+                 "  input, hashing_blob, blob or block  the proof; and nonce, if it is not in there yet\n"
+                 "  difficulty, target or bits          unless there is --difficulty or --target\n"
+                 "  claimed_hash, result or pow_hash    optional, as are algorithm, block_difficulty and commitment");
+  RowOptions& rows = commands.Add("verify", RunRows<Verifying>);
+  AddRowOptions(verify, rows);
+  AddText(verify, "--block", rows.block, "HEX", "A whole Monero block, in place of --input")
+      ->excludes("--file", "--input", "--input-text");
+  AddText(verify, "--difficulty", rows.difficulty, "N", "The difficulty that the proof must meet");
+  AddText(verify, "--target", rows.target, "HEX", "Or its target: stratum's 8 or 16 digits, or all 64")
+      ->excludes("--difficulty");
+  AddText(verify, "--block-difficulty", rows.block_difficulty, "N",
+          "Also say whether it meets the network's difficulty");
+  AddText(verify, "--claimed-hash", rows.claimed_hash, "HEX",
+          "The hash that the miner reported, to compare with the true one")
+      ->excludes("--file");
+  AddReadingOptions(verify, rows,
+                    "nonce=hex|number, difficulty=number|hex|bitcoin, target=stratum|bits|big-endian|little-endian");
 }
 
 }  // namespace rxhash::cli

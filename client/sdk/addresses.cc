@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "engine/system/status.h"
 
 namespace rxhash::client {
 
@@ -71,13 +72,12 @@ absl::StatusOr<std::vector<HostPort>> Resolve(const std::vector<HostPort>& serve
 
 absl::StatusOr<std::string> GrpcTarget(const std::vector<HostPort>& servers) {
   if (servers.size() == 1 && !servers[0].IsNumeric()) return "dns:///" + servers[0].ToString();
-  auto addresses = Resolve(servers);
-  if (!addresses.ok()) return addresses.status();
+  RXHASH_ASSIGN_OR_RETURN(std::vector<HostPort> addresses, Resolve(servers));
 
   // A target has one address family, so in a mixed list IPv4 addresses take their IPv6 form.
-  const bool ipv6 = std::ranges::any_of(*addresses, &HostPort::IsIpv6);
+  const bool ipv6 = std::ranges::any_of(addresses, &HostPort::IsIpv6);
   std::vector<std::string> texts;
-  for (HostPort& address : *addresses) {
+  for (HostPort& address : addresses) {
     if (ipv6 && !address.IsIpv6()) address.host.insert(0, "::ffff:");
     texts.push_back(address.ToString());
   }

@@ -2,21 +2,18 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <functional>
 #include <list>
-#include <mutex>
 #include <optional>
 
 #include "absl/status/status.h"
+#include "engine/system/mutex.h"
 
 namespace rxhash::client {
 
 // Thread-safe.
 class CallGroup {
  public:
-  using Clock = std::chrono::steady_clock;
-
   // While one exists, stopping the group calls `abort`. It is called at once if the group has stopped.
   class Member {
    public:
@@ -44,7 +41,7 @@ class CallGroup {
 
    private:
     CallGroup& group_;
-    Clock::time_point first_pause_;
+    Time first_pause_;
     std::chrono::milliseconds delay_{0};
   };
 
@@ -52,17 +49,20 @@ class CallGroup {
 
   void NoteProgress();
 
+  // False if the group has stopped, or stops meanwhile.
+  bool SleepUntil(Time end);
+
   // The first cause is kept.
   void Stop(const absl::Status& cause);
   absl::Status status() const;
 
  private:
   const std::chrono::milliseconds patience_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable stopped_;
-  absl::Status status_;
-  Clock::time_point last_progress_;
-  std::list<std::function<void()>> aborts_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
+  Time last_progress_ ABSL_GUARDED_BY(mutex_);
+  std::list<std::function<void()>> aborts_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace rxhash::client

@@ -149,19 +149,16 @@ v1::ErrorReason ReasonOf(const absl::Status& status) {
 
 absl::StatusOr<Client> Connection::Open(const Options& options) {
   if (options.servers.empty()) return absl::InvalidArgumentError("no server is named");
-  if (absl::Status status = CheckCredentials(options); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(CheckCredentials(options));
   Options settled = options;
   std::vector<HostPort> servers;
   for (std::string& text : settled.servers) {
-    auto server = ParseHostPort(std::string(absl::StripAsciiWhitespace(text)));
-    if (!server.ok()) return server.status();
-    text = server->ToString();
-    servers.push_back(*std::move(server));
+    RXHASH_ASSIGN_OR_RETURN(servers.emplace_back(), ParseHostPort(std::string(absl::StripAsciiWhitespace(text))));
+    text = servers.back().ToString();
   }
-  const auto target = GrpcTarget(servers);
-  if (!target.ok()) return target.status();
+  RXHASH_ASSIGN_OR_RETURN(const std::string target, GrpcTarget(servers));
   if (settled.tls && settled.tls->server_name.empty()) settled.tls->server_name = settled.servers.front();
-  return Client(std::make_shared<Connection>(std::move(settled), std::move(servers), *target, true));
+  return Client(std::make_shared<Connection>(std::move(settled), std::move(servers), target, true));
 }
 
 Connection::Connection(Options options, std::vector<HostPort> servers, const std::string& target, bool balanced)
@@ -174,15 +171,13 @@ std::string Connection::address() const {
 }
 
 absl::StatusOr<std::vector<Client>> Connection::EachServer() {
-  const auto addresses = Resolve(servers_);
-  if (!addresses.ok()) return addresses.status();
+  RXHASH_ASSIGN_OR_RETURN(const std::vector<HostPort> addresses, Resolve(servers_));
   Options options = options_;
   options.retry_for = {};
   std::vector<Client> clients;
-  for (const HostPort& address : *addresses) {
-    const auto target = GrpcTarget({address});
-    if (!target.ok()) return target.status();
-    clients.push_back(Client(std::make_shared<Connection>(options, std::vector{address}, *target, false)));
+  for (const HostPort& address : addresses) {
+    RXHASH_ASSIGN_OR_RETURN(const std::string target, GrpcTarget({address}));
+    clients.push_back(Client(std::make_shared<Connection>(options, std::vector{address}, target, false)));
   }
   return clients;
 }
@@ -228,13 +223,13 @@ template <typename Response, typename Method, typename Request>
 absl::StatusOr<Response> Connection::Unary(Method method, const Request& request, CallGroup& group,
                                            std::chrono::milliseconds timeout) {
   Response response;
-  absl::Status status = channel_->Run([&, deadline = DeadlineAfter(timeout)](Stub& stub) {
+  const auto call = [&, deadline = DeadlineAfter(timeout)](Stub& stub) {
     grpc::ClientContext context;
     Prepare(context, deadline);
     const CallGroup::Member member(group, [&context] { context.TryCancel(); });
     return Conclude((stub.*method)(&context, request, &response), context);
-  });
-  if (!status.ok()) return status;
+  };
+  RXHASH_RETURN_IF_ERROR(channel_->Run(call));
   if constexpr (requires { request.items(); }) RXHASH_RETURN_IF_ERROR(CheckAnswer(request, response));
   return response;
 }
@@ -323,16 +318,16 @@ void Connection::StartAttempt(const v1::VerifyRequest& request, CallGroup& group
 
 void Connection::StartWait(std::chrono::microseconds time, CallGroup& group, std::function<void()> done) {
   struct Wait {
-    std::mutex setting;  // The alarm may ring before the member is made.
+    Mutex setting;  // The alarm may ring before the member is made.
     grpc::Alarm alarm;
-    std::optional<CallGroup::Member> member;
+    std::optional<CallGroup::Member> member ABSL_GUARDED_BY(setting);
   };
   const auto wait = std::make_shared<Wait>();
-  const std::lock_guard lock(wait->setting);
+  const MutexLock lock(wait->setting);
   wait->alarm.Set(channel_->events.queue(), std::chrono::system_clock::now() + time,
                   EventThread::Tag([wait, done = std::move(done)] {
                     {
-                      const std::lock_guard set(wait->setting);
+                      const MutexLock set(wait->setting);
                       wait->member.reset();
                     }
                     done();

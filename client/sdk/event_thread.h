@@ -5,8 +5,9 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <thread>
+
+#include "engine/system/mutex.h"
 
 namespace rxhash::client {
 
@@ -26,7 +27,7 @@ class EventThread {
 
   // The first use starts the thread.
   grpc::CompletionQueue* queue() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (thread_.joinable()) return queue_.get();
     queue_ = std::make_shared<grpc::CompletionQueue>();
     thread_ = std::thread([queue = queue_] {
@@ -42,9 +43,9 @@ class EventThread {
  private:
   using Handler = std::function<void()>;
 
-  std::mutex mutex_;
-  std::shared_ptr<grpc::CompletionQueue> queue_;
-  std::thread thread_;
+  Mutex mutex_;
+  std::shared_ptr<grpc::CompletionQueue> queue_ ABSL_GUARDED_BY(mutex_);
+  std::thread thread_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace rxhash::client

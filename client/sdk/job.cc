@@ -6,12 +6,13 @@
 #include "client/sdk/exchange.h"
 #include "client/sdk/ordered_calls.h"
 #include "client/sdk/plan.h"
+#include "engine/system/status.h"
 
 namespace rxhash::client {
 namespace {
 
 // A batch that is not full waits this long for more items. Only a few such are outstanding at once, so that a slow
-// source does not use up the lanes on small batches.
+// source does not use up the calls on small batches.
 constexpr std::chrono::milliseconds kLinger{20};
 constexpr size_t kMaxShortBatches = 4;
 
@@ -23,7 +24,7 @@ class BatchingJob final : public Job<Request, Item, Result> {
         defaults_(std::move(defaults)),
         plan_(plan),
         group_(connection_->options().retry_for),
-        lanes_([this] { RunInLanes(plan_.lane_count, [this] { return NextTask(); }); }) {}
+        sender_([this] { RunOrderedCalls(plan_.call_count, [this] { return NextCall(); }); }) {}
 
   ~BatchingJob() override { Stop(absl::CancelledError()); }
 
@@ -40,11 +41,11 @@ class BatchingJob final : public Job<Request, Item, Result> {
 
   absl::Status Finish() override {
     {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       closed_ = true;
     }
     changed_.notify_all();
-    if (lanes_.joinable()) lanes_.join();
+    if (sender_.joinable()) sender_.join();
     return group_.status();
   }
 
@@ -76,12 +77,12 @@ class BatchingJob final : public Job<Request, Item, Result> {
   }
 
   bool Append(Item* item, size_t bytes, std::function<void(const Result&)> callback) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!waiting_.empty() && waiting_.back().bytes + bytes > plan_.batch_bytes) {
       waiting_.back().full = true;
       changed_.notify_all();
     }
-    changed_.wait(lock, [this] { return stopped_ || waiting_.size() < 2 || !waiting_.back().full; });
+    while (!stopped_ && waiting_.size() >= 2 && waiting_.back().full) lock.Wait(changed_);
     if (stopped_ || closed_) return false;
     if (waiting_.empty() || waiting_.back().full) waiting_.push_back({.request = defaults_});
 
@@ -94,12 +95,14 @@ class BatchingJob final : public Job<Request, Item, Result> {
     return true;
   }
 
-  Task NextTask() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return stopped_ || closed_ || !waiting_.empty(); });
-    const auto due = [this] { return stopped_ || closed_ || waiting_.front().full; };
-    changed_.wait_for(lock, kLinger, due);
-    changed_.wait(lock, [&] { return due() || short_batches_ < kMaxShortBatches; });
+  bool IsDue() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return stopped_ || closed_ || waiting_.front().full; }
+
+  OrderedCall NextCall() {
+    MutexLock lock(mutex_);
+    while (!stopped_ && !closed_ && waiting_.empty()) lock.Wait(changed_);
+    const Time linger_end = std::chrono::steady_clock::now() + kLinger;
+    while (!IsDue() && std::chrono::steady_clock::now() < linger_end) lock.Wait(changed_, linger_end);
+    while (!IsDue() && short_batches_ >= kMaxShortBatches) lock.Wait(changed_);
     if (stopped_ || waiting_.empty()) return nullptr;
     auto batch = std::make_shared<Batch>(std::move(waiting_.front()));
     waiting_.pop_front();
@@ -113,7 +116,7 @@ class BatchingJob final : public Job<Request, Item, Result> {
     }
     return [this, batch] {
       Delivery delivery = Send(*batch);
-      const std::lock_guard sent_lock(mutex_);
+      const MutexLock sent_lock(mutex_);
       if (!batch->full) --short_batches_;
       changed_.notify_all();
       return delivery;
@@ -138,11 +141,9 @@ class BatchingJob final : public Job<Request, Item, Result> {
   }
 
   void Stop(const absl::Status& cause) {
-    {
-      const std::lock_guard lock(mutex_);
-      stopped_ = true;
-      group_.Stop(cause);
-    }
+    const MutexLock lock(mutex_);
+    stopped_ = true;
+    group_.Stop(cause);
     changed_.notify_all();
   }
 
@@ -151,15 +152,15 @@ class BatchingJob final : public Job<Request, Item, Result> {
   const Plan plan_;
   CallGroup group_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<Batch> waiting_;  // Only the last is not full.
-  size_t short_batches_ = 0;
-  bool is_long_ = false;
-  bool closed_ = false;
+  std::deque<Batch> waiting_ ABSL_GUARDED_BY(mutex_);  // Only the last is not full.
+  size_t short_batches_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool is_long_ ABSL_GUARDED_BY(mutex_) = false;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   std::atomic<bool> stopped_ = false;
 
-  std::jthread lanes_;  // Last, so that it starts after the rest and is joined before it goes.
+  std::jthread sender_;  // Last, so that it starts after the rest and is joined before it goes.
 };
 
 }  // namespace
@@ -169,9 +170,8 @@ absl::StatusOr<std::unique_ptr<Job<Request, Item, Result>>> Job<Request, Item, R
                                                                                               Request defaults,
                                                                                               const Pacing& pacing) {
   if (defaults.items_size() > 0) return absl::InvalidArgumentError("a job's defaults must have no items");
-  const auto plan = SurveyAndPlan(client, defaults.routing(), pacing);
-  if (!plan.ok()) return plan.status();
-  return std::make_unique<BatchingJob<Request, Item, Result>>(Connection::Of(client), std::move(defaults), *plan);
+  RXHASH_ASSIGN_OR_RETURN(const Plan plan, SurveyAndPlan(client, defaults.routing(), pacing));
+  return std::make_unique<BatchingJob<Request, Item, Result>>(Connection::Of(client), std::move(defaults), plan);
 }
 
 template class Job<v1::HashRequest, v1::HashItem, v1::HashResult>;

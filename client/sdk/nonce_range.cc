@@ -5,6 +5,7 @@
 #include "client/sdk/connection.h"
 #include "client/sdk/ordered_calls.h"
 #include "client/sdk/plan.h"
+#include "engine/system/status.h"
 
 namespace rxhash::client {
 namespace {
@@ -41,10 +42,8 @@ absl::Status Client::HashNonces(const v1::HashNoncesRequest& request,
       request.nonce_count() > kNonceLimit - request.first_nonce()) {
     return absl::InvalidArgumentError("the nonce range must hold at least one nonce and lie within 0 to 2^32 - 1");
   }
-  const auto plan = SurveyAndPlan(*this, request.routing(), pacing);
-  if (!plan.ok()) return plan.status();
-  const auto part_size = static_cast<int64_t>(plan->batch_size);
-  const int64_t part_count = (request.nonce_count() + part_size - 1) / part_size;
+  RXHASH_ASSIGN_OR_RETURN(const Plan plan, SurveyAndPlan(*this, request.routing(), pacing));
+  const auto part_size = static_cast<int64_t>(plan.batch_size);
 
   CallGroup group(connection_->options().retry_for);
   bool satisfied = false;
@@ -59,12 +58,12 @@ absl::Status Client::HashNonces(const v1::HashNoncesRequest& request,
   };
 
   int64_t done = 0;
-  RunInLanes(std::min<size_t>(plan->lane_count, part_count), [&]() -> Task {
+  RunOrderedCalls(plan.call_count, [&]() -> OrderedCall {
     if (done == request.nonce_count() || !group.status().ok()) return nullptr;
     v1::HashNoncesRequest part = request;
     part.set_first_nonce(request.first_nonce() + done);
     part.set_nonce_count(std::min(part_size, request.nonce_count() - done));
-    if (part_count > 1 && part.routing().priority() == v1::PRIORITY_UNSPECIFIED) {
+    if (request.nonce_count() > part_size && part.routing().priority() == v1::PRIORITY_UNSPECIFIED) {
       part.mutable_routing()->set_priority(v1::PRIORITY_BULK);
     }
     done += part.nonce_count();

@@ -1,4 +1,4 @@
-// Blocking work on several threads, with results in order.
+// Blocking calls on several threads, with their results in order.
 #pragma once
 
 #include <cstddef>
@@ -6,12 +6,13 @@
 
 namespace rxhash::client {
 
+// A call does its slow work, and returns the function that hands over its result.
 using Delivery = std::function<void()>;
-using Task = std::function<Delivery()>;
+using OrderedCall = std::function<Delivery()>;
 
-// Runs the tasks that `next_task` gives, `lane_count` at a time, until it gives an empty one. Their deliveries run one
-// at a time in the order of the tasks; an empty one is passed over. `next_task` is called by one thread at a time and
-// may block. A slow task or delivery holds up the others once they are a few rounds ahead, which bounds memory.
-void RunInLanes(size_t lane_count, const std::function<Task()>& next_task);
+// Runs the calls that `next_call` gives, `call_count` at a time, until it gives an empty one. `next_call` runs on the
+// caller's thread and may block. The deliveries run one at a time in the order of the calls; an empty one is passed
+// over. One slow call holds up the others only when 3 * `call_count` are undelivered, which bounds memory.
+void RunOrderedCalls(size_t call_count, const std::function<OrderedCall()>& next_call);
 
 }  // namespace rxhash::client

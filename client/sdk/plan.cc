@@ -1,11 +1,11 @@
 #include "client/sdk/plan.h"
 
 #include <algorithm>
-#include <future>
 #include <limits>
 #include <map>
 
 #include "client/sdk/connection.h"
+#include "client/sdk/each_server.h"
 
 namespace rxhash::client {
 namespace {
@@ -17,7 +17,7 @@ constexpr double kSecondsOutstanding = 1.0;
 constexpr int64_t kCallsPerDeviceBatch = 16;
 constexpr int64_t kMinCallsPerServer = 8;
 // Proxies commonly allow 100 streams on a connection, and the health check takes one.
-constexpr int64_t kMaxLanes = 96;
+constexpr int64_t kMaxCalls = 96;
 
 struct Appetite {
   int64_t window = 0;
@@ -56,7 +56,7 @@ using ServersByStart = std::map<std::pair<int64_t, int32_t>, v1::GetServerInfoRe
 // A proxy passes each call to its next server, so asking until an answer repeats finds them all.
 absl::StatusOr<ServersByStart> ServersAt(const Client& address) {
   ServersByStart servers;
-  while (servers.size() < kMaxLanes) {
+  while (servers.size() < kMaxCalls) {
     auto info = address.GetServerInfo();
     if (!info.ok() && servers.empty()) return info.status();
     if (!info.ok() || !servers.try_emplace({info->start_time().seconds(), info->start_time().nanos()}, *info).second) {
@@ -64,6 +64,33 @@ absl::StatusOr<ServersByStart> ServersAt(const Client& address) {
     }
   }
   return servers;
+}
+
+Plan MakePlan(const ServersByStart& servers, const v1::Routing& routing, const Pacing& pacing) {
+  constexpr int64_t kEnvelopeBytes = 1024;  // For a request's own fields.
+  int64_t window = 0;
+  int64_t queue_bytes = 0;
+  int64_t batch_size = std::numeric_limits<int32_t>::max();
+  int64_t max_batch_size = batch_size;
+  int64_t request_bytes = batch_size;
+  for (const auto& [start, server] : servers) {
+    const Appetite appetite = AppetiteOf(server, routing);
+    window += appetite.window;
+    queue_bytes += appetite.queue_bytes;
+    batch_size = std::min(batch_size, appetite.batch_size);
+    max_batch_size = std::min({max_batch_size, server.limits().max_item_count(), appetite.queue_count});
+    request_bytes = std::min(request_bytes, server.limits().max_request_bytes());
+  }
+  if (pacing.window > 0) window = pacing.window;
+  batch_size = pacing.batch_size > 0 ? pacing.batch_size : std::max(batch_size, window / kMaxCalls);
+  batch_size = std::max<int64_t>(std::min({batch_size, max_batch_size, window}), 1);
+
+  Plan plan;
+  plan.batch_size = batch_size;
+  plan.call_count = std::clamp<int64_t>(window / batch_size, 1, kMaxCalls);
+  plan.max_item_bytes = std::max(request_bytes - kEnvelopeBytes, request_bytes / 2);
+  plan.batch_bytes = std::min(plan.max_item_bytes, queue_bytes / plan.call_count);
+  return plan;
 }
 
 }  // namespace
@@ -74,58 +101,22 @@ bool Serves(const v1::Device& device, const v1::Routing& routing) {
                                                               : routing.device_kind() == device.kind();
 }
 
-Plan MakePlan(const std::vector<v1::GetServerInfoResponse>& servers, const v1::Routing& routing, const Pacing& pacing) {
-  constexpr int64_t kEnvelopeBytes = 1024;  // For a request's own fields.
-  int64_t window = 0;
-  int64_t queue_bytes = 0;
-  int64_t batch_size = std::numeric_limits<int32_t>::max();
-  int64_t max_batch_size = batch_size;
-  int64_t request_bytes = batch_size;
-  for (const v1::GetServerInfoResponse& server : servers) {
-    const Appetite appetite = AppetiteOf(server, routing);
-    window += appetite.window;
-    queue_bytes += appetite.queue_bytes;
-    batch_size = std::min(batch_size, appetite.batch_size);
-    max_batch_size = std::min({max_batch_size, server.limits().max_item_count(), appetite.queue_count});
-    request_bytes = std::min(request_bytes, server.limits().max_request_bytes());
-  }
-  if (pacing.window > 0) window = pacing.window;
-  batch_size = pacing.batch_size > 0 ? pacing.batch_size : std::max(batch_size, window / kMaxLanes);
-  batch_size = std::max<int64_t>(std::min({batch_size, max_batch_size, window}), 1);
-
-  Plan plan;
-  plan.batch_size = batch_size;
-  plan.lane_count = std::clamp<int64_t>(window / batch_size, 1, kMaxLanes);
-  plan.max_item_bytes = std::max(request_bytes - kEnvelopeBytes, request_bytes / 2);
-  plan.batch_bytes = std::min(plan.max_item_bytes, queue_bytes / plan.lane_count);
-  return plan;
-}
-
 absl::StatusOr<Plan> SurveyAndPlan(const Client& client, const v1::Routing& routing, const Pacing& pacing) {
-  const auto addresses = client.EachServer();
-  if (!addresses.ok()) return addresses.status();
-  std::vector<std::future<absl::StatusOr<ServersByStart>>> answers;
-  for (const Client& address : *addresses) answers.push_back(std::async(std::launch::async, ServersAt, address));
-
+  RXHASH_ASSIGN_OR_RETURN(const std::vector<Client> addresses, client.EachServer());
   ServersByStart found;
   absl::Status failure;
-  for (auto& answer : answers) {
-    auto servers = answer.get();
+  for (auto& servers : AskEach(addresses, &ServersAt)) {
     if (servers.ok()) found.merge(*servers);
     // A server's own refusal says more than another address's silence.
     if (!servers.ok() && (failure.ok() || absl::IsUnavailable(failure))) failure = servers.status();
   }
-  std::vector<v1::GetServerInfoResponse> servers;
-  for (auto& [start, server] : found) servers.push_back(std::move(server));
-  if (servers.empty()) {
+  if (found.empty()) {
     // A client that has reached its servers before waits out their absence, as in any other call.
     if (!Connection::Of(client)->WorthRetrying(failure)) return failure;
-    auto server = client.GetServerInfo();
-    if (!server.ok()) return server.status();
-    servers.push_back(*std::move(server));
+    RXHASH_ASSIGN_OR_RETURN(found[{}], client.GetServerInfo());
   }
   Connection::Of(client)->NoteReached();
-  return MakePlan(servers, routing, pacing);
+  return MakePlan(found, routing, pacing);
 }
 
 }  // namespace rxhash::client

@@ -6,7 +6,7 @@
 namespace rxhash::client {
 
 struct Plan {
-  size_t lane_count = 1;      // Calls at once.
+  size_t call_count = 1;      // Calls at once.
   size_t batch_size = 1;      // Items in a call.
   size_t batch_bytes = 0;     // A batch grows past this only if it has a single item.
   size_t max_item_bytes = 0;  // No request can hold a larger item.
@@ -14,9 +14,6 @@ struct Plan {
 
 // Whether work with this routing may run on the device.
 bool Serves(const v1::Device& device, const v1::Routing& routing);
-
-// `servers` is not empty.
-Plan MakePlan(const std::vector<v1::GetServerInfoResponse>& servers, const v1::Routing& routing, const Pacing& pacing);
 
 // Asks the servers, those behind a proxy too, and plans for all that answer. Fails if none does.
 absl::StatusOr<Plan> SurveyAndPlan(const Client& client, const v1::Routing& routing, const Pacing& pacing);

@@ -1,4 +1,4 @@
 # Reads files of shares. rows.h says how.
 rxhash_library(rxhash_tables
   SOURCES cells.cc columns.cc csv.cc forms.cc goal.cc json_rows.cc judgement.cc nonce.cc proof.cc rows.cc table.cc
-  LIBRARIES rxhash_monero rxhash_proto absl::statusor absl::strings nlohmann_json::nlohmann_json)
+  LIBRARIES rxhash_monero rxhash_proto rxhash_text absl::statusor absl::strings)

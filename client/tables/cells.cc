@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "engine/monero/difficulty.h"
+#include "engine/system/status.h"
 
 namespace rxhash::tables {
 namespace {
@@ -98,11 +99,10 @@ absl::StatusOr<std::string> ReadDifficulty(std::string_view text) {
 absl::StatusOr<std::string> ReadDifficulty(std::string_view text, int base) {
   const std::string plain(Unguarded(text));
   const bool lacks_prefix = base == 16 && !absl::StartsWithIgnoreCase(plain, "0x");
-  auto digits = lacks_prefix ? "0x" + plain : Ungrouped(WithoutZeroFraction(plain));
-  if (!digits.ok()) return digits;
-  const auto difficulty = monero::ParseDifficulty(*digits);
-  if (!difficulty.ok()) return difficulty.status();
-  return monero::FormatDifficulty(*difficulty);
+  RXHASH_ASSIGN_OR_RETURN(const std::string digits,
+                          lacks_prefix ? "0x" + plain : Ungrouped(WithoutZeroFraction(plain)));
+  RXHASH_ASSIGN_OR_RETURN(const monero::Difficulty difficulty, monero::ParseDifficulty(digits));
+  return monero::FormatDifficulty(difficulty);
 }
 
 }  // namespace rxhash::tables

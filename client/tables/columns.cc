@@ -8,6 +8,7 @@
 #include "client/tables/cells.h"
 #include "client/tables/spelling.h"
 #include "engine/randomx/algorithm.h"
+#include "engine/system/status.h"
 
 namespace rxhash::tables {
 namespace {
@@ -60,12 +61,17 @@ const std::vector<std::string>& FoldedColumnNames() {
   return names;
 }
 
-// Null for a name that the command does not read.
-const ColumnName* Meaning(const std::string& name, const TableNeeds& needs) {
-  const size_t index = std::ranges::find(FoldedColumnNames(), Folded(name)) - FoldedColumnNames().begin();
-  return index < std::size(kColumnNames) && (needs.verifies || kColumnNames[index].column < kBlock)
-             ? &kColumnNames[index]
-             : nullptr;
+template <typename List, typename Value>
+std::optional<size_t> IndexOf(const List& list, const Value& value) {
+  const auto found = std::ranges::find(list, value);
+  return found == list.end() ? std::nullopt : std::optional<size_t>(found - list.begin());
+}
+
+// Nothing for a name that the command does not read.
+std::optional<Column> Meaning(std::string_view name, const TableNeeds& needs) {
+  const std::optional<size_t> index = IndexOf(FoldedColumnNames(), Folded(name));
+  if (!index || (!needs.verifies && kColumnNames[*index].column >= kBlock)) return std::nullopt;
+  return kColumnNames[*index].column;
 }
 
 // The first few, each cut to a length that a terminal can show.
@@ -90,50 +96,32 @@ bool CouldChangeTheVerdict(Column column, const std::string& text) {
 
 bool Layout::NamesAProof(const std::vector<std::string>& names, const TableNeeds& needs) {
   return std::ranges::any_of(names, [&needs](const std::string& name) {
-    const ColumnName* meaning = Meaning(name, needs);
-    return meaning != nullptr && (meaning->column == kInput || meaning->column == kBlob || meaning->column == kBlock);
+    const std::optional<Column> column = Meaning(name, needs);
+    return column == kInput || column == kBlob || column == kBlock;
   });
 }
 
 absl::Status Layout::Assign(const TableNeeds& needs) {
   std::vector<std::string> folded(names_.size());
   std::ranges::transform(names_, folded.begin(), Folded);
-  const auto count_of = [&folded](std::string_view name) { return std::ranges::count(folded, Folded(name)); };
-  const bool is_wide = count_of("wide_difficulty") > 0;  // Beside it, monerod's `difficulty` has only the low 64 bits.
-  const auto names_column = [&](Column column) {
-    return std::ranges::any_of(names_, [&](const std::string& name) {
-      const ColumnName* meaning = Meaning(name, needs);
-      return meaning != nullptr && meaning->column == column;
-    });
-  };
-  const bool names_proof = names_column(kInput) || names_column(kBlock);
-  const bool names_difficulty = names_column(kDifficulty);
-  const auto is_superseded = [&](const ColumnName& meaning) {
-    if (meaning.column == kBlob) return names_proof;
-    if (meaning.column == kDifficultyTop) return is_wide || !names_difficulty;
-    if (meaning.column == kTarget) return needs.has_difficulty && !names_difficulty;
-    if (meaning.column == kBits) return (needs.has_difficulty || needs.has_target) && !names_difficulty;
-    return is_wide && meaning.name == "difficulty";
-  };
+  const auto position_of = [&folded](std::string_view name) { return IndexOf(folded, Folded(name)); };
+  for (const std::string& name : needs.kept_names) kept_positions_.push_back(position_of(name));
+  method_position_ = position_of("method");
+  has_job_id_ = position_of("job_id").has_value();
+
+  for (const std::string& name : names_) columns_.push_back(Meaning(name, needs));
+  const auto drop = [this](Column column) { std::ranges::replace(columns_, std::optional(column), std::nullopt); };
+  if (Has(kInput) || Has(kBlock)) drop(kBlob);
+  if (!Has(kDifficulty) && needs.has_difficulty) drop(kTarget);
+  if (!Has(kDifficulty) && (needs.has_difficulty || needs.has_target)) drop(kBits);
+  // Beside wide_difficulty, monerod's `difficulty` has only the low 64 bits.
+  const bool is_wide = position_of("wide_difficulty").has_value();
+  if (is_wide || !Has(kDifficulty)) drop(kDifficultyTop);
   for (size_t i = 0; i < names_.size(); ++i) {
-    if (folded[i] == "method") method_position_ = i;
-    const ColumnName* meaning = Meaning(names_[i], needs);
-    if (meaning == nullptr || is_superseded(*meaning)) continue;
-    if (meaning->column >= kCellCount) {
-      claim_positions_.emplace_back(meaning->column, i);
-      continue;
-    }
-    std::optional<size_t>& position = positions_[meaning->column];
-    if (position) {
-      return absl::InvalidArgumentError(absl::StrCat("has two columns where \"", names_[*position], "\" and \"",
-                                                     names_[i], "\" mean the same; remove or rename one"));
-    }
-    position = i;
-  }
-  has_job_id_ = count_of("job_id") > 0;
-  for (const std::string& name : needs.kept_names) {
-    const size_t position = std::ranges::find(folded, Folded(name)) - folded.begin();
-    kept_positions_.push_back(position < folded.size() ? std::optional(position) : std::nullopt);
+    if (is_wide && folded[i] == "difficulty") columns_[i].reset();
+    if (!Reads(i) || *columns_[i] >= kCellCount || PositionOf(*columns_[i]) == i) continue;
+    return absl::InvalidArgumentError(absl::StrCat("has two columns where \"", names_[*PositionOf(*columns_[i])],
+                                                   "\" and \"", names_[i], "\" mean the same; remove or rename one"));
   }
   return absl::OkStatus();
 }
@@ -141,12 +129,12 @@ absl::Status Layout::Assign(const TableNeeds& needs) {
 // A name that the user keeps is the user's own.
 void Layout::FindMisspellings(const TableNeeds& needs) {
   for (size_t i = 0; i < names_.size(); ++i) {
-    if (Reads(i) || std::ranges::count(kept_positions_, std::optional(i)) > 0) continue;
+    if (Uses(i)) continue;
     const std::string folded = Folded(names_[i]);
     const auto near = NearMiss(folded, FoldedColumnNames());
     if (!near || FoldedColumnNames()[*near] == folded) continue;
     const ColumnName& meant = kColumnNames[*near];
-    if (Has(meant.column) || Meaning(std::string(meant.name), needs) == nullptr) continue;
+    if (Has(meant.column) || !Meaning(meant.name, needs)) continue;
     misspellings_.push_back({i, meant.column, std::string(meant.name)});
   }
 }
@@ -154,7 +142,7 @@ void Layout::FindMisspellings(const TableNeeds& needs) {
 absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNeeds& needs) {
   Layout layout;
   layout.names_ = std::move(names);
-  if (absl::Status status = layout.Assign(needs); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(layout.Assign(needs));
   const auto has = std::bind_front(&Layout::Has, &layout);
   const auto lacks = [&layout](absl::string_view what, absl::string_view rest) {
     return absl::InvalidArgumentError(
@@ -173,13 +161,10 @@ absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNee
   return layout;
 }
 
-bool Layout::Has(Column column) const {
-  return positions_[column] || std::ranges::count(claim_positions_, column, &std::pair<Column, size_t>::first) > 0;
-}
+std::optional<size_t> Layout::PositionOf(Column column) const { return IndexOf(columns_, std::optional(column)); }
 
-bool Layout::Reads(size_t position) const {
-  return std::ranges::count(positions_, std::optional(position)) > 0 ||
-         std::ranges::count(claim_positions_, position, &std::pair<Column, size_t>::second) > 0;
+bool Layout::Uses(size_t position) const {
+  return Reads(position) || IndexOf(kept_positions_, std::optional(position));
 }
 
 absl::Status Layout::CheckKept(const TableNeeds& needs) const {
@@ -202,11 +187,14 @@ Row Layout::Pick(int64_t line_number, std::vector<Cell> fields) const {
                                                         "; rename it, or if it is your own, name it in --keep"));
   }
   row.announces_job = method_position_ && fields[*method_position_].text == "job";
-  for (size_t column = 0; column < kCellCount; ++column) {
-    if (positions_[column]) row.cells[column] = std::move(fields[*positions_[column]]);
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    if (!Reads(i)) continue;
+    if (*columns_[i] < kCellCount) {
+      row.cells[*columns_[i]] = std::move(fields[i]);
+    } else {
+      row.possible_claims.emplace_back(*columns_[i], std::move(fields[i].text));
+    }
   }
-  for (const auto& [column, position] : claim_positions_)
-    row.possible_claims.emplace_back(column, std::move(fields[position].text));
   return row;
 }
 
@@ -214,8 +202,7 @@ void Layout::Describe(const char* noun, const TableNeeds& needs) const {
   std::vector<std::string> used;
   std::vector<std::string> unused;
   for (size_t i = 0; i < names_.size(); ++i) {
-    const bool is_used = Reads(i) || std::ranges::count(kept_positions_, std::optional(i)) > 0;
-    (is_used ? used : unused).push_back(names_[i].empty() ? absl::StrCat("(number ", i + 1, ")") : names_[i]);
+    (Uses(i) ? used : unused).push_back(names_[i].empty() ? absl::StrCat("(number ", i + 1, ")") : names_[i]);
   }
   needs.tell(absl::StrCat(noun, " used: ", Listed(used), unused.empty() ? "" : "; not used: " + Listed(unused)));
   for (const Misspelling& slip : misspellings_) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "engine/text/json_reader.h"
 
 namespace rxhash::tables {
 
@@ -29,7 +30,6 @@ enum Column : size_t {
   kPowHash,  // These three may or may not hold a claim, and may come more than once.
   kResult,
   kCommitment,
-  kColumnCount
 };
 
 // The columns that a row has at most once.
@@ -37,10 +37,10 @@ inline constexpr size_t kCellCount = kPowHash;
 
 // A value, and what JSON says of its type.
 struct Cell {
-  enum class Type { kUntyped, kString, kNumber, kNull };
+  using Type = JsonValue::Type;
 
   std::string text;
-  Type type = Type::kUntyped;
+  std::optional<Type> type;
   friend bool operator==(const Cell&, const Cell&) = default;
 };
 
@@ -80,8 +80,8 @@ class Layout {
   static bool NamesAProof(const std::vector<std::string>& names, const TableNeeds& needs);
 
   const std::vector<std::string>& names() const { return names_; }
-  std::optional<size_t> PositionOf(Column column) const { return positions_[column]; }
-  bool Reads(size_t position) const;
+  std::optional<size_t> PositionOf(Column column) const;
+  bool Reads(size_t position) const { return columns_[position].has_value(); }
 
   // Fails unless every name of --keep is there.
   absl::Status CheckKept(const TableNeeds& needs) const;
@@ -96,7 +96,8 @@ class Layout {
  private:
   absl::Status Assign(const TableNeeds& needs);
   void FindMisspellings(const TableNeeds& needs);
-  bool Has(Column column) const;
+  bool Has(Column column) const { return PositionOf(column).has_value(); }
+  bool Uses(size_t position) const;  // As a column, or for --keep.
 
   // A name that is a slip away from that of a column which the table lacks.
   struct Misspelling {
@@ -106,24 +107,11 @@ class Layout {
   };
 
   std::vector<std::string> names_;
-  std::array<std::optional<size_t>, kColumnCount> positions_;
-  std::vector<std::pair<Column, size_t>> claim_positions_;
+  std::vector<std::optional<Column>> columns_;  // What each field holds.
   std::vector<std::optional<size_t>> kept_positions_;
   std::vector<Misspelling> misspellings_;
   std::optional<size_t> method_position_;
   bool has_job_id_ = false;
-};
-
-// Gives the rows of a file, as they arrive.
-class RowReader {
- public:
-  virtual ~RowReader() = default;
-
-  // Nothing at the end. Fails if the rest of the file cannot be told apart into rows.
-  virtual absl::StatusOr<std::optional<Row>> Next() = 0;
-
-  // The lines that were no rows, blank ones aside.
-  virtual int64_t passed_over_count() const { return 0; }
 };
 
 }  // namespace rxhash::tables

@@ -1,4 +1,6 @@
-// Lines and fields of delimited text, read as they arrive.
+// Lines and fields of delimited text, read as they arrive. Debian's CSV libraries (libcsv, fast-cpp-csv-parser) need
+// the delimiter before the first byte and hide a record's lines. table.cc needs those lines, to find the header under a
+// title and to notice a stray quote that would swallow a row.
 #pragma once
 
 #include <deque>

@@ -1,71 +1,58 @@
-#include "client/tables/json_rows.h"
-
-#include <nlohmann/json.hpp>
+// The rows of JSON: objects one after another, as in JSON Lines and saved replies, or in arrays.
+#include <algorithm>
 #include <set>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "client/tables/row_reader.h"
+#include "engine/system/status.h"
+#include "engine/text/json_reader.h"
 
 namespace rxhash::tables {
 namespace {
 
 // Collects an object's fields as text, with those of the objects that monerod and stratum wrap a proof in. Numbers keep
 // their digits, however many.
-class FieldCollector final : public nlohmann::json::json_sax_t {
+class FieldCollector final : public JsonReader {
  public:
   std::vector<std::string> names;
   std::vector<Cell> values;
-  std::string fault;
 
-  bool null() override { return Add({"", Cell::Type::kNull}); }
-  bool boolean(bool value) override { return Add({value ? "true" : "false"}); }
-  bool number_integer(int64_t value) override { return Add({std::to_string(value), Cell::Type::kNumber}); }
-  bool number_unsigned(uint64_t value) override { return Add({std::to_string(value), Cell::Type::kNumber}); }
-  bool number_float(double /*value*/, const std::string& text) override { return Add({text, Cell::Type::kNumber}); }
-  bool string(std::string& value) override { return Add({std::move(value), Cell::Type::kString}); }
-  bool binary(binary_t& /*value*/) override { return false; }
-
-  bool key(std::string& name) override {
+  absl::Status OnName(std::string name) override {
     name_ = std::move(name);
-    return true;
+    return absl::OkStatus();
   }
 
-  bool start_object(size_t /*size*/) override {
+  absl::Status OnValue(JsonValue value) override {
+    constexpr size_t kMostFields = 1000;
+    const bool is_object = value.type == Cell::Type::kObject;
     const bool is_wrapper =
         name_ == "result" || name_ == "params" || name_ == "job" || name_ == "block_header" || name_ == "error";
-    return (skipped_depth_ == 0 && (std::exchange(at_start_, false) || is_wrapper)) || Skip("{...}");
-  }
-  bool start_array(size_t /*size*/) override { return Skip("[...]"); }
-  bool end_array() override { return end_object(); }
-  bool end_object() override {
-    if (skipped_depth_ > 0) --skipped_depth_;
-    return true;
+    if (skipped_depth_ == 0 && is_object && (std::exchange(at_start_, false) || is_wrapper)) return absl::OkStatus();
+    const bool is_skipped = skipped_depth_ > 0;
+    if (is_object || value.type == Cell::Type::kArray) {
+      ++skipped_depth_;
+      value.text = is_object ? "{...}" : "[...]";
+    }
+    if (is_skipped) return absl::OkStatus();
+
+    // A reply repeats some fields in its header.
+    Cell cell{std::move(value.text), value.type};
+    const size_t earlier = std::ranges::find(names, name_) - names.begin();
+    if (earlier < names.size() && values[earlier] == cell) return absl::OkStatus();
+    names.push_back(name_);
+    values.push_back(std::move(cell));
+    if (names.size() <= kMostFields) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat("it has more than ", kMostFields, " fields"));
   }
 
-  bool parse_error(size_t position, const std::string& /*token*/, const nlohmann::json::exception& /*error*/) override {
-    fault = absl::StrCat("it is not JSON in UTF-8, at byte ", position, " of the object");
-    return false;
+  absl::Status OnEnd() override {
+    if (skipped_depth_ > 0) --skipped_depth_;
+    return absl::OkStatus();
   }
 
  private:
-  bool Skip(const char* stand_in) {
-    const bool added = Add({stand_in});
-    ++skipped_depth_;
-    return added;
-  }
-
-  bool Add(Cell value) {
-    constexpr size_t kMostFields = 1000;
-    if (skipped_depth_ > 0) return true;
-    // A reply repeats some fields in its header.
-    const size_t earlier = std::ranges::find(names, name_) - names.begin();
-    if (earlier < names.size() && values[earlier] == value) return true;
-    names.push_back(name_);
-    values.push_back(std::move(value));
-    if (names.size() > kMostFields) fault = absl::StrCat("it has more than ", kMostFields, " fields");
-    return fault.empty();
-  }
-
   std::string name_;
   bool at_start_ = true;
   size_t skipped_depth_ = 0;
@@ -85,11 +72,11 @@ class JsonRows final : public RowReader {
       return absl::InvalidArgumentError("an array is never closed; the file may be cut short");
     if (c == EOF) return std::nullopt;
     const int64_t line_number = text_.line_number_ahead();
-    const auto record = ReadRecord(line_number);
-    if (!record.ok()) return record.status();
+    RXHASH_ASSIGN_OR_RETURN(const std::string record, ReadRecord(line_number));
     FieldCollector fields;
     if (c != '{') return Faulty(line_number, "it is not a JSON object");
-    if (!nlohmann::json::sax_parse(*record, &fields)) return Faulty(line_number, fields.fault);
+    if (const absl::Status read = fields.Read(record); !read.ok())
+      return Faulty(line_number, std::string(read.message()));
     return RowOf(line_number, fields.names, std::move(fields.values));
   }
 
@@ -101,7 +88,8 @@ class JsonRows final : public RowReader {
   }
 
   // An object, up to its closing brace, or anything else up to the next comma or line end. A line that begins as JSON
-  // Lines do begins a new object, so one that was cut short costs only its own row.
+  // Lines do begins a new object, so one that was cut short costs only its own row. No JSON library can go on after a
+  // broken value, so the objects are cut apart here and parsed one by one.
   absl::StatusOr<std::string> ReadRecord(int64_t line_number) {
     std::string record;
     int64_t depth = 0;
@@ -171,18 +159,15 @@ class JsonRows final : public RowReader {
 }  // namespace
 
 // A table's title may begin with a bracket too, so the mark after it decides.
-bool BeginsLikeJson(LineReader& text) {
+std::unique_ptr<RowReader> OpenJsonRows(LineReader& text, const TableNeeds& needs) {
   constexpr size_t kMostBytes = 4096;
   std::string marks;
   for (size_t i = 0; i < kMostBytes && text.Peek(i) != EOF; ++i) {
     if (!absl::ascii_isspace(text.Peek(i))) marks += static_cast<char>(text.Peek(i));
     if (!marks.empty() && marks != "{" && marks != "[") break;
   }
-  return marks == "{\"" || marks == "{}" || marks == "[{" || marks == "[]" || marks == "[[";
-}
-
-std::unique_ptr<RowReader> OpenJsonRows(LineReader& text, const TableNeeds& needs) {
-  return std::make_unique<JsonRows>(text, needs);
+  const bool is_json = marks == "{\"" || marks == "{}" || marks == "[{" || marks == "[]" || marks == "[[";
+  return is_json ? std::make_unique<JsonRows>(text, needs) : nullptr;
 }
 
 }  // namespace rxhash::tables

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "client/sdk/words.h"
 #include "engine/monero/block.h"
 
 namespace rxhash::tables {
@@ -29,9 +29,7 @@ v1::VerifyResult NoVerdict(const std::string& cause) {
 
 // Such as "low_difficulty".
 std::string OutcomeOf(const v1::VerifyResult& result) {
-  const std::string name = v1::Verdict_Name(result.verdict());
-  return absl::AsciiStrToLower(name.substr(name.find('_') + 1)) +
-         (result.meets_block_difficulty() ? " and a block" : "");
+  return client::Word(result.verdict()) + (result.meets_block_difficulty() ? " and a block" : "");
 }
 
 // A reading, and what the server made of it.
@@ -106,14 +104,14 @@ std::string ClaimToSend(const Proof& proof, const InputReading& input) {
   return "";
 }
 
-void AddHints(const Proof& proof, size_t key_size, Judgement& judgement) {
+void AddHints(const Proof& proof, size_t key_size, const std::string& hash, std::vector<std::string>& notices) {
   if (!proof.is_block && monero::ParseBlock(AsBytes(proof.inputs.front().bytes)).ok()) {
-    judgement.notices.emplace_back("the input is a whole block, not a hashing blob; give it as block");
+    notices.emplace_back("the input is a whole block, not a hashing blob; give it as block");
   }
-  if (key_size != sizeof(Hash256)) judgement.notices.emplace_back("the key is not 32 bytes long, as a seed hash is");
-  const std::string reversed(judgement.result.hash().rbegin(), judgement.result.hash().rend());
+  if (key_size != sizeof(Hash256)) notices.emplace_back("the key is not 32 bytes long, as a seed hash is");
+  const std::string reversed(hash.rbegin(), hash.rend());
   if (std::ranges::count(proof.claimed_hashes, reversed) + std::ranges::count(proof.claimed_proofs, reversed) > 0) {
-    judgement.notices.emplace_back("the claimed hash is the true one with its bytes in reverse order");
+    notices.emplace_back("the claimed hash is the true one with its bytes in reverse order");
   }
 }
 
@@ -148,15 +146,12 @@ std::vector<v1::VerifyItem> VerifyItemsOf(const Proof& proof) {
   return items;
 }
 
-Judgement Judge(const Proof& proof, std::span<const v1::VerifyResult> results, size_t key_size) {
-  Judgement judgement{Settle(proof, results)};
-  if (!judgement.result.has_error() && judgement.result.verdict() != v1::VERDICT_VALID) {
-    AddHints(proof, key_size, judgement);
-  }
-  if (judgement.result.verdict() == v1::VERDICT_VALID && proof.block_differs) {
-    return {NoVerdict("the input is a valid proof, but is not the hashing blob of the row's block")};
-  }
-  return judgement;
+v1::VerifyResult Judge(const Proof& proof, std::span<const v1::VerifyResult> results, size_t key_size,
+                       std::vector<std::string>& notices) {
+  v1::VerifyResult result = Settle(proof, results);
+  if (!result.has_error() && result.verdict() != v1::VERDICT_VALID) AddHints(proof, key_size, result.hash(), notices);
+  if (result.verdict() != v1::VERDICT_VALID || !proof.block_differs) return result;
+  return NoVerdict("the input is a valid proof, but is not the hashing blob of the row's block");
 }
 
 }  // namespace rxhash::tables

@@ -13,12 +13,9 @@ absl::StatusOr<v1::HashItem> HashItemOf(const Proof& proof);
 // One for each reading: the first input with each goal, then the second, and so on.
 std::vector<v1::VerifyItem> VerifyItemsOf(const Proof& proof);
 
-struct Judgement {
-  v1::VerifyResult result;           // With an error if the row has no verdict.
-  std::vector<std::string> notices;  // On slips that may explain an invalid proof.
-};
-
-// `results` has one for each of VerifyItemsOf. `key_size` is that of the key that applied.
-Judgement Judge(const Proof& proof, std::span<const v1::VerifyResult> results, size_t key_size);
+// The row's result, with an error if it has no verdict. `results` has one for each of VerifyItemsOf, and `key_size` is
+// that of the key that applied. Slips that may explain an invalid proof are added to `notices`.
+v1::VerifyResult Judge(const Proof& proof, std::span<const v1::VerifyResult> results, size_t key_size,
+                       std::vector<std::string>& notices);
 
 }  // namespace rxhash::tables

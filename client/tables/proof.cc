@@ -51,7 +51,7 @@ class ProofReader {
 
  private:
   absl::StatusOr<std::string> Bytes(Column column, const char* name) const {
-    const Cell::Type type = row_.cells[column]->type;
+    const std::optional<Cell::Type> type = row_.cells[column]->type;
     if (type != Cell::Type::kNull && type != Cell::Type::kNumber) return ReadHex(name, row_.Text(column));
     return absl::InvalidArgumentError(
         absl::StrCat(name, " is ", type == Cell::Type::kNull ? "null" : "a number", ", not a string of hex"));

@@ -1,7 +1,5 @@
 #include "client/tables/rows.h"
 
-#include "client/tables/json_rows.h"
-#include "client/tables/table.h"
 #include "engine/system/status.h"
 
 namespace rxhash::tables {
@@ -9,8 +7,9 @@ namespace rxhash::tables {
 absl::StatusOr<std::unique_ptr<Rows>> Rows::Open(std::istream& stream, TableNeeds needs) {
   std::unique_ptr<Rows> rows(new Rows(stream, std::move(needs)));
   rows->text_.SkipByteOrderMark();
-  RXHASH_ASSIGN_OR_RETURN(rows->reader_, BeginsLikeJson(rows->text_) ? OpenJsonRows(rows->text_, rows->needs_)
-                                                                     : OpenTable(rows->text_, rows->needs_));
+  rows->reader_ = OpenJsonRows(rows->text_, rows->needs_);
+  if (rows->reader_) return rows;
+  RXHASH_ASSIGN_OR_RETURN(rows->reader_, OpenTable(rows->text_, rows->needs_));
   return rows;
 }
 

@@ -16,9 +16,8 @@
 #include <memory>
 #include <optional>
 
-#include "client/tables/columns.h"
-#include "client/tables/csv.h"
 #include "client/tables/forms.h"
+#include "client/tables/row_reader.h"
 
 namespace rxhash::tables {
 

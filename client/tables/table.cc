@@ -1,11 +1,12 @@
-#include "client/tables/table.h"
-
+// The rows of a table of delimited text.
 #include <algorithm>
 #include <span>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/tables/cells.h"
+#include "client/tables/row_reader.h"
+#include "engine/system/status.h"
 
 namespace rxhash::tables {
 namespace {
@@ -32,21 +33,20 @@ class TableReader final : public RowReader {
   absl::Status ReadHeader() {
     constexpr int kMaxTitleLines = 10;
     for (int title_count = 0; title_count <= kMaxTitleLines;) {
-      const auto line = lines_.Next();
-      if (!line.ok()) return line.status();
-      if (!*line) break;
-      if (Trimmed(**line).empty()) continue;
+      RXHASH_ASSIGN_OR_RETURN(const std::optional<std::string> line, lines_.Next());
+      if (!line) break;
+      if (Trimmed(*line).empty()) continue;
       for (const char delimiter : {'\t', ',', ';', '|'}) {
-        std::vector<std::string> names = SplitLine(**line, delimiter);
+        std::vector<std::string> names = SplitLine(*line, delimiter);
         // A spreadsheet's column of row numbers is often named "#".
-        if ((BeginsLikeAComment(**line) && names.front() != "#") || !Layout::NamesAProof(names, needs_)) continue;
+        if ((BeginsLikeAComment(*line) && names.front() != "#") || !Layout::NamesAProof(names, needs_)) continue;
         if (title_count > 0)
           needs_.tell(absl::StrCat("the header is on line ", lines_.line_number(), "; the lines above it are ignored"));
         delimiter_ = delimiter;
         return AdoptHeader(std::move(names));
       }
       ++passed_over_count_;
-      if (!BeginsLikeAComment(**line)) ++title_count;
+      if (!BeginsLikeAComment(*line)) ++title_count;
     }
     return absl::InvalidArgumentError(absl::StrCat(
         "found no header line with a column named ", needs_.verifies ? "input, blob or block" : "input or blob",
@@ -55,22 +55,20 @@ class TableReader final : public RowReader {
 
   absl::StatusOr<std::optional<Row>> Next() override {
     while (true) {
-      const auto line = lines_.Next();
-      if (!line.ok()) return line.status();
-      if (!*line) return std::nullopt;
+      RXHASH_ASSIGN_OR_RETURN(const std::optional<std::string> line, lines_.Next());
+      if (!line) return std::nullopt;
       // A line of tabs may be a row of empty fields.
-      if (Trimmed(**line).empty() && (*line)->find(delimiter_) == std::string::npos) continue;
+      if (Trimmed(*line).empty() && line->find(delimiter_) == std::string::npos) continue;
       const int64_t line_number = lines_.line_number();
-      if (!IsComment(**line)) {
-        auto fields = ReadRecord(**line);
-        if (!fields.ok()) return fields.status();
+      if (!IsComment(*line)) {
+        RXHASH_ASSIGN_OR_RETURN(std::vector<std::string> fields, ReadRecord(*line));
         // Files that were joined need not have their columns in one order.
-        if (*fields != header_ && !HoldsData(**line) && Layout::NamesAProof(*fields, needs_) &&
-            Layout::Of(*fields, needs_).ok()) {
+        if (fields != header_ && !HoldsData(*line) && Layout::NamesAProof(fields, needs_) &&
+            Layout::Of(fields, needs_).ok()) {
           needs_.tell(absl::StrCat("line ", line_number, " is a new header"));
-          if (absl::Status status = AdoptHeader(*fields); !status.ok()) return status;
+          RXHASH_RETURN_IF_ERROR(AdoptHeader(fields));
         }
-        if (!IsFiller(*fields)) return Assemble(line_number, *std::move(fields));
+        if (!IsFiller(fields)) return Assemble(line_number, std::move(fields));
       }
       ++passed_over_count_;
     }
@@ -83,9 +81,7 @@ class TableReader final : public RowReader {
     header_ = names;
     header_line_number_ = lines_.line_number();
     while (names.back().empty()) names.pop_back();  // After a trailing delimiter.
-    auto layout = Layout::Of(std::move(names), needs_);
-    if (!layout.ok()) return layout.status();
-    layout_ = *std::move(layout);
+    RXHASH_ASSIGN_OR_RETURN(layout_, Layout::Of(std::move(names), needs_));
     layout_.Describe("columns", needs_);
     return layout_.CheckKept(needs_);
   }
@@ -117,17 +113,16 @@ class TableReader final : public RowReader {
     bool complete = splitter.Feed(first_line);
     int data_line_count = !complete && HoldsData(first_line) ? 1 : 0;
     while (!complete) {
-      const auto line = lines_.Next();
-      if (!line.ok()) return line.status();
-      if (!*line || lines_.bytes_read() - start > static_cast<int64_t>(kMaxRecordBytes)) {
+      RXHASH_ASSIGN_OR_RETURN(const std::optional<std::string> line, lines_.Next());
+      if (!line || lines_.bytes_read() - start > static_cast<int64_t>(kMaxRecordBytes)) {
         return absl::InvalidArgumentError(absl::StrCat("line ", line_number, ": a quote is never closed"));
       }
-      if (HoldsData(**line) && ++data_line_count > 1) {
+      if (HoldsData(*line) && ++data_line_count > 1) {
         return absl::InvalidArgumentError(
             absl::StrCat("line ", line_number, ": a quote is never closed in this row, and would join line ",
                          lines_.line_number(), " to it; remove the quote or double it within quotes"));
       }
-      complete = splitter.Feed(**line);
+      complete = splitter.Feed(*line);
     }
     return std::move(splitter).Finish();
   }
@@ -169,9 +164,9 @@ class TableReader final : public RowReader {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(LineReader& lines, const TableNeeds& needs) {
-  auto table = std::make_unique<TableReader>(lines, needs);
-  if (absl::Status status = table->ReadHeader(); !status.ok()) return status;
+absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(LineReader& text, const TableNeeds& needs) {
+  auto table = std::make_unique<TableReader>(text, needs);
+  RXHASH_RETURN_IF_ERROR(table->ReadHeader());
   return table;
 }
 

@@ -12,7 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!rows.ok()) return 0;
   AlgorithmBook algorithms([] { return rxhash::v1::GetServerInfoResponse(); });
   ProofDefaults defaults{.verifies = true, .target = "ffffffff"};
-  defaults.copies.shown = [&rows](Column column) { return (*rows)->FormOf(column); };
+  defaults.forms.shown = [&rows](Column column) { return (*rows)->FormOf(column); };
   if (size % 4 == 0) defaults.nonce_offset = size / 4 % 100;
   size_t row_count = 0;
   int64_t last_line = 1;

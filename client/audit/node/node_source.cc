@@ -37,7 +37,7 @@ class NodeSource final : public Source {
     std::vector<SourceBlock> blocks;
     absl::Status status;
     uint64_t next = first;
-    client::RunInLanes(connection_count_, [&]() -> client::Task {
+    client::RunOrderedCalls(connection_count_, [&]() -> client::OrderedCall {
       if (next >= end) return nullptr;
       const uint64_t start = std::exchange(next, next + piece_size);
       return [&, start]() -> client::Delivery {

@@ -1,4 +1,9 @@
-// A client of one or several rxhashd servers. Requests and answers are the messages of rxhash.proto.
+// The C++ client of one or several rxhashd servers. Requests and answers are the messages of rxhash.proto.
+//
+// A Client spreads its calls over the servers that are ready, repeats a call that a server refused or lost, and checks
+// that each answer fits its request. For more work than one request holds, a job (job.h) first asks the servers for
+// their devices and limits, cuts the work into batches that keep every device busy, and gives the results in order.
+// The library reads no file and prints nothing.
 #pragma once
 
 #include <chrono>
