@@ -1,5 +1,4 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 pkg_check_modules(LIBEVENT REQUIRED IMPORTED_TARGET libevent libevent_openssl libevent_pthreads)
@@ -26,24 +25,24 @@ file(READ ${openapi} openapi)
 file(CONFIGURE OUTPUT openapi.inc CONTENT "R\"yaml(@openapi@)yaml\"" @ONLY)
 
 rxhash_library(rxhash_server
-  SOURCES base/line_writer.cc base/log.cc base/process.cc base/text.cc
-          config/access.cc config/algorithm_file.cc config/endpoint.cc config/invocation.cc config/options.cc config/tls.cc
+  SOURCES base/line_writer.cc base/log.cc base/process.cc
+          config/endpoint.cc config/invocation.cc config/options.cc config/settings.cc config/tls.cc config/tokens.cc
           net/acceptor.cc net/connection.cc net/event_loop.cc net/port.cc net/ports.cc
-          telemetry/events.cc telemetry/metrics.cc
-          api/context.cc api/convert.cc api/errors.cc api/jobs.cc api/validate.cc
+          telemetry/metrics.cc telemetry/readings.cc
+          api/call.cc api/context.cc api/info.cc api/methods.cc api/open_calls.cc
           json/message.cc json/one_hash.cc
           grpc/call.cc grpc/library_log.cc grpc/listener.cc grpc/service.cc grpc/verify_stream.cc
-          http/api.cc http/batch.cc http/call.cc http/json_routes.cc http/listener.cc http/monitoring.cc http/seeded_routes.cc
-          pool/listener.cc
-          devices.cc server.cc supervisor.cc watchdog.cc
+          http/api.cc http/batch.cc http/calc_pow.cc http/call.cc http/json_routes.cc http/listener.cc
+          http/monitoring.cc http/seeded_routes.cc
+          pool/line.cc pool/listener.cc
+          server.cc supervisor.cc watchdog.cc
   LIBRARIES rxhash_proto rxhash_service rxhash_standard_proto
-            absl::cord absl::str_format absl::synchronization absl::time)
-target_link_libraries(rxhash_server PRIVATE CLI11::CLI11 gRPC::grpc++_reflection nlohmann_json::nlohmann_json
+            absl::str_format absl::synchronization absl::time)
+target_link_libraries(rxhash_server PRIVATE CLI11::CLI11 gRPC::grpc++_reflection
                                             OpenSSL::SSL PkgConfig::LIBEVENT prometheus-cpp::core)
 if(TARGET absl::log_initialize)
   target_link_libraries(rxhash_server PRIVATE absl::log_globals absl::log_initialize absl::log_sink_registry)
 endif()
-target_compile_definitions(rxhash_server PRIVATE RXHASH_VERSION="${PROJECT_VERSION}")
 rxhash_plain_under_sanitizer(rxhash_server)
 # Its files share heavy headers, so together they compile much faster.
 set_target_properties(rxhash_server PROPERTIES UNITY_BUILD ON)

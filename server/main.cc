@@ -4,10 +4,11 @@
 #include <filesystem>
 #include <iostream>
 
+#include "engine/text/text.h"
 #include "server/base/line_writer.h"
 #include "server/base/process.h"
-#include "server/base/text.h"
 #include "server/config/tls.h"
+#include "server/config/tokens.h"
 #include "server/supervisor.h"
 
 namespace rxhash::server {
@@ -40,7 +41,7 @@ absl::Status CheckFiles(const AccessOptions& access) {
 }
 
 int BadSettings(const absl::Status& status, std::string_view preface = "") {
-  std::cerr << "rxhashd: " << preface << WithoutControls(ToStd(status.message())) << '\n';
+  std::cerr << "rxhashd: " << preface << Printable(ToStd(status.message())) << '\n';
   return kBadSettings;
 }
 
@@ -68,7 +69,7 @@ int Main(const std::vector<std::string>& arguments) {
   }
   if (const absl::Status status = CheckFiles(invocation->options.access); !status.ok()) return BadSettings(status);
   ConfigureLog(invocation->options.log_format, invocation->options.log_level);
-  return invocation->check_only ? CheckConfig(arguments, *invocation) : Serve(*invocation);
+  return invocation->check_only ? CheckConfig(arguments, *invocation) : Supervise(*invocation);
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include "absl/strings/str_cat.h"
 #include "engine/cpu/pages.h"
 #include "engine/system/status.h"
-#include "server/base/text.h"
 #include "server/http/routes.h"
 
 namespace rxhash::server {
@@ -36,97 +35,58 @@ void WarnOfExposure(const Options& options) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(Options options, Devices devices) {
-  absl::StatusOr<std::optional<Tls>> tls = Tls::Load(options.access);
-  if (!tls.ok()) return tls.status();
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(Options options, service::Devices devices) {
   std::unique_ptr<Server> server(new Server(std::move(options)));
-  server->tls_ = *std::move(tls);
-  if (server->tls_) server->context_.certificate_expiry = absl::ToUnixSeconds(server->tls_->expiry);
-  if (absl::Status status = server->ReloadTokens(); !status.ok()) return status;
-  if (absl::Status status = server->StartEngine(std::move(devices)); !status.ok()) return status;
-  if (absl::Status status = server->OpenPorts(); !status.ok()) return status;
-  if (absl::Status status = server->Listen(); !status.ok()) return status;
-  server->watchdog_.emplace(server->context_, *server->rpc_);
+  Context& context = server->context_;
+  RXHASH_ASSIGN_OR_RETURN(server->tls_, Tls::Load(context.options.access));
+  if (server->tls_) context.certificate_expiry = absl::ToUnixSeconds(server->tls_->expiry);
+  context.metrics = Metrics::Create(devices);
+  RXHASH_RETURN_IF_ERROR(server->ReloadTokens());
+  RXHASH_ASSIGN_OR_RETURN(context.service,
+                          service::Service::Start(std::move(devices), context.options, Log, context.metrics.get()));
+  RXHASH_RETURN_IF_ERROR(server->Listen());
+  server->watchdog_.emplace(context, *server->rpc_);
   return server;
-}
-
-absl::Status Server::StartEngine(Devices devices) {
-  Log(LogLevel::kInfo, "starting", {{"version", RXHASH_VERSION}, {"backend", devices.reason}});
-  context_.backend_reason = devices.reason;
-  metrics_ = Metrics::Create(devices);
-  events_ = std::make_unique<EngineEvents>(*metrics_);
-  auto engine = scheduler::Engine::Start({std::move(devices.backends), devices.build_cache, events_.get()},
-                                         context_.options.SchedulerOptions());
-  if (!engine.ok()) return engine.status();
-  engine_ = *std::move(engine);
-  context_.metrics = metrics_.get();
-  context_.engine = engine_.get();
-  events_->DescribeDevices(engine_->GetSnapshot());
-  return absl::OkStatus();
-}
-
-absl::Status Server::OpenPorts() {
-  const Options& options = context_.options;
-  for (const auto& [name, endpoint] :
-       {std::pair("grpc", std::optional(options.listen)), std::pair("metrics", options.metrics_listen),
-        std::pair("http", options.http_listen), std::pair("pool", options.pool_listen)}) {
-    if (!endpoint) continue;
-    if (const absl::StatusOr<Port*> port = context_.ports.Open(name, *endpoint); !port.ok()) return port.status();
-  }
-  context_.rpc_port = PortNamed("grpc");
-  return absl::OkStatus();
 }
 
 absl::Status Server::Listen() {
   const Options& options = context_.options;
-  if (Port* port = PortNamed("metrics")) {
-    auto listener = HttpListener::Start(*port, {}, NewMonitoringHandler(context_));
-    if (!listener.ok()) return listener.status();
-    monitoring_ = *std::move(listener);
+  Ports& ports = context_.ports;
+  for (const auto& [name, endpoint] :
+       {std::pair("grpc", std::optional(options.listen)), std::pair("metrics", options.metrics_listen),
+        std::pair("http", options.http_listen), std::pair("pool", options.pool_listen)}) {
+    if (endpoint) RXHASH_RETURN_IF_ERROR(ports.Open(name, *endpoint));
   }
-  if (Port* port = PortNamed("http")) {
+  if (Port* port = ports.Named("metrics")) {
+    RXHASH_ASSIGN_OR_RETURN(monitoring_, HttpListener::Start(*port, {}, NewMonitoringHandler(context_)));
+  }
+  if (Port* port = ports.Named("http")) {
     const HttpListener::Options http = {options.limits.request_bytes, tls_ ? tls_->context : nullptr};
-    auto listener = HttpListener::Start(*port, http, NewApiHandler(context_));
-    if (!listener.ok()) return listener.status();
-    http_ = *std::move(listener);
+    RXHASH_ASSIGN_OR_RETURN(http_, HttpListener::Start(*port, http, NewApiHandler(context_)));
   }
-  if (Port* port = PortNamed("pool")) {
-    auto listener = PoolListener::Start(context_, *port);
-    if (!listener.ok()) return listener.status();
-    pool_ = *std::move(listener);
+  if (Port* port = ports.Named("pool")) {
+    RXHASH_ASSIGN_OR_RETURN(pool_, PoolListener::Start(context_, *port));
   }
-  auto rpc = RpcListener::Start(context_, *context_.rpc_port, tls_);
-  if (!rpc.ok()) return rpc.status();
-  rpc_ = *std::move(rpc);
-  const auto text = [](const Endpoint* endpoint) { return endpoint != nullptr ? endpoint->ToString() : "off"; };
+  RXHASH_ASSIGN_OR_RETURN(rpc_, RpcListener::Start(context_, *ports.Named("grpc"), tls_));
+
+  const auto address = [&ports](const char* name) {
+    return ports.Named(name) != nullptr ? ports.Named(name)->endpoint().ToString() : "off";
+  };
+  const char* tls = options.access.tls_client_ca_file.empty() ? "on" : "mutual";
   Log(LogLevel::kInfo, "listening",
-      {{"grpc", text(&grpc_endpoint())},
-       {"metrics", text(metrics_endpoint())},
-       {"http", text(http_endpoint())},
-       {"pool", text(pool_endpoint())},
-       {"tls", !tls_                         ? "off"
-               : tls_->client_ca_pem.empty() ? "on"
-                                             : "mutual"},
+      {{"grpc", address("grpc")},
+       {"metrics", address("metrics")},
+       {"http", address("http")},
+       {"pool", address("pool")},
+       {"tls", tls_ ? tls : "off"},
        {"tokens", options.access.token_file.empty() ? "off" : "on"},
-       {"max_connections", absl::StrCat(context_.rpc_port->GetSnapshot().connection_limit)}});
+       {"max_connections", absl::StrCat(ports.Named("grpc")->GetSnapshot().connection_limit)}});
   WarnOfExposure(options);
   return absl::OkStatus();
 }
 
-Port* Server::PortNamed(std::string_view name) const {
-  const auto found = std::ranges::find(ports(), name, &Port::name);
-  return found != ports().end() ? found->get() : nullptr;
-}
-
-const Endpoint* Server::EndpointNamed(std::string_view name) const {
-  const Port* port = PortNamed(name);
-  return port != nullptr ? &port->endpoint() : nullptr;
-}
-
 absl::StatusOr<bool> Server::ReloadTls() {
-  absl::StatusOr<std::optional<Tls>> loaded = Tls::Load(context_.options.access);
-  if (!loaded.ok()) return loaded.status();
-  std::optional<Tls>& tls = *loaded;
+  RXHASH_ASSIGN_OR_RETURN(std::optional<Tls> tls, Tls::Load(context_.options.access));
   const auto files = [](const Tls& of) { return std::tie(of.certificate_pem, of.key_pem, of.client_ca_pem); };
   if (!tls || files(*tls) == files(*tls_)) return false;
   RXHASH_RETURN_IF_ERROR(tls->CheckCanReplace(*tls_));
@@ -138,9 +98,10 @@ absl::StatusOr<bool> Server::ReloadTls() {
 }
 
 absl::Status Server::WaitUntilReady() {
-  absl::Status status = engine_->WaitUntilReady();
+  absl::Status status = context_.service->WaitUntilReady();
   if (status.ok()) status = watchdog_->AwaitFirstAnswer();
-  if (status.ok()) status = CheckRoomForAKey(context_.options.engine, engine_->GetSnapshot().host_memory);
+  if (status.ok())
+    status = CheckRoomForAKey(context_.options.engine, context_.service->engine().GetSnapshot().host_memory);
   watchdog_->PublishHealth();
   return status.ok() ? context_.Readiness() : status;
 }
@@ -153,8 +114,12 @@ bool Server::Drain() {
 
   const Time deadline = Clock::Steady().Now() + context_.options.drain_timeout;
   context_.calls.CloseStreams();
-  const bool answered = engine_->Drain(deadline);
-  const bool sent = context_.calls.WaitUntilNone(std::max(deadline, Clock::Steady().Now() + kSendGrace));
+  const bool answered = context_.service->engine().Drain(deadline);
+  const Time send_deadline = std::max(deadline, Clock::Steady().Now() + kSendGrace);
+  while (context_.calls.count() > 0 && Clock::Steady().Now() < send_deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  const bool sent = context_.calls.count() == 0;
   if (!answered || !sent) Log(LogLevel::kWarning, "the drain timeout cut some calls short");
   return answered && sent;
 }

@@ -1,12 +1,24 @@
-// A whole server: the engine and the ports in front of it.
+// A whole server: the request core of engine/service, and the ports in front of it. main.cc reads the settings,
+// supervisor.h runs a Server until a signal or a fault ends it, and watchdog.h notices such faults. Each folder uses
+// only those above it in this list, and the last three know nothing of one another:
+//
+//   base/       the log, and the process
+//   config/     settings, tokens and certificates
+//   net/        ports and connections, and their limits
+//   telemetry/  metrics
+//   api/        a call of any protocol, and the proto's methods
+//   json/       requests in JSON
+//   grpc/, http/, pool/   one port's protocols each
+//
+// A share that comes by gRPC is read in grpc/service.cc, admitted in api/call.cc, and turned into an item in
+// api/methods.cc. engine/service/service.h takes it from there. A new protocol is a folder beside pool/, a Method in
+// telemetry/metrics.h, a setting for its address, and a few lines of Server::Listen.
 #pragma once
 
 #include "server/api/context.h"
 #include "server/config/tls.h"
-#include "server/devices.h"
 #include "server/http/listener.h"
 #include "server/pool/listener.h"
-#include "server/telemetry/events.h"
 #include "server/watchdog.h"
 
 namespace rxhash::server {
@@ -15,19 +27,12 @@ namespace rxhash::server {
 class Server {
  public:
   // Returns once every port is bound, while the devices are still being checked. Calls are accepted from then on.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(Options options, Devices devices);
+  static absl::StatusOr<std::unique_ptr<Server>> Start(Options options, service::Devices devices);
 
   // Cancels whatever is still open.
   ~Server() = default;
 
-  const std::vector<std::unique_ptr<Port>>& ports() const { return context_.ports.all(); }
-
-  // With the ports that were bound. The optional ones are null if they are off.
-  const Endpoint& grpc_endpoint() const { return context_.rpc_port->endpoint(); }
-  const Endpoint* metrics_endpoint() const { return EndpointNamed("metrics"); }
-  const Endpoint* http_endpoint() const { return EndpointNamed("http"); }
-  const Endpoint* pool_endpoint() const { return EndpointNamed("pool"); }
-
+  const Ports& ports() const { return context_.ports; }
   const Watchdog& watchdog() const { return *watchdog_; }
 
   // Blocks until the devices are checked and the warm keys built. Fails with the cause if that fails, or after Drain.
@@ -46,19 +51,11 @@ class Server {
 
  private:
   explicit Server(Options options) : context_(std::move(options)) {}
-  absl::Status StartEngine(Devices devices);
-  absl::Status OpenPorts();
   absl::Status Listen();
-  Port* PortNamed(std::string_view name) const;
-  const Endpoint* EndpointNamed(std::string_view name) const;
-
-  Context context_;
-  std::optional<Tls> tls_;
 
   // Each uses those above it, and is destroyed before them.
-  std::unique_ptr<Metrics> metrics_;
-  std::unique_ptr<EngineEvents> events_;
-  std::unique_ptr<scheduler::Engine> engine_;
+  Context context_;
+  std::optional<Tls> tls_;
   std::unique_ptr<HttpListener> monitoring_;
   std::unique_ptr<HttpListener> http_;
   std::unique_ptr<PoolListener> pool_;

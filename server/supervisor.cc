@@ -9,13 +9,15 @@
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "engine/text/text.h"
 #include "server/base/line_writer.h"
 #include "server/base/process.h"
-#include "server/base/text.h"
 #include "server/server.h"
 
 namespace rxhash::server {
 namespace {
+
+constexpr int kCannotServe = 1;
 
 // Freeing a device waits for its workers, and a call into a stalled GPU may never return.
 constexpr auto kExitLimit = std::chrono::seconds(10);
@@ -39,7 +41,7 @@ int AwaitSignal(Duration time) {
 
 int CannotServe(absl::string_view cause) {
   Log(LogLevel::kError, "cannot serve", {{"cause", ToStd(cause)}});
-  NotifySystemd("STATUS=cannot serve: " + WithoutControls(ToStd(cause)));
+  NotifySystemd("STATUS=cannot serve: " + Printable(ToStd(cause)));
   return kCannotServe;
 }
 
@@ -139,9 +141,7 @@ class Supervisor {
 
  private:
   void AnnounceReadiness() {
-    if (const absl::Status status = server_->WaitUntilReady(); !status.ok()) {
-      return start_failure_.Exchange(status).IgnoreError();
-    }
+    if (const absl::Status status = server_->WaitUntilReady(); !status.ok()) return start_failure_.Set(status);
     Log(LogLevel::kInfo, "ready");
     LineWriter::StandardError().Flush();
     LineWriter::StandardOutput().Write("ready\n");
@@ -159,7 +159,7 @@ class Supervisor {
         return absl::OkStatus();
       }
       absl::Status cause = start_failure_.Get();
-      cause.Update(server_->watchdog().Verdict());
+      cause.Update(server_->watchdog().fatal_fault());
       if (!cause.ok()) return cause;
       const uint64_t earlier_count = std::exchange(round_count, server_->watchdog().round_count());
       stuck_for = round_count != earlier_count ? Duration() : stuck_for + kTick;
@@ -184,7 +184,7 @@ class Supervisor {
 
   const Options& options_;
   std::unique_ptr<Server> server_;
-  SharedStatus start_failure_;
+  SharedValue<absl::Status> start_failure_;
   std::latch stop_{1};
   std::atomic<bool> drained_ = false;
   std::atomic<bool> stopped_ = false;
@@ -192,13 +192,16 @@ class Supervisor {
 
 int StartAndSupervise(const Options& options) {
   if (const auto room = CachesBesidePins(options.engine); !room.ok()) return CannotServe(room.status().message());
-  absl::StatusOr<Devices> devices = OpenDevices(options);
+  service::EngineSettings settings = options;
+  settings.gpu.on_warning = service::LogGpuWarnings(Log);
+  constexpr std::array kChoices = {"--gpus", "--backend cpu", "--backend cuda", "--backend both"};
+  absl::StatusOr<service::Devices> devices = OpenDevices(settings, kChoices[static_cast<size_t>(options.backend)]);
   if (!devices.ok()) return CannotServe(devices.status().message());
   const auto on_abort = std::signal(SIGABRT, ExplainAbort);
   auto server = Server::Start(options, *std::move(devices));
   std::signal(SIGABRT, on_abort);
   if (!server.ok()) return CannotServe(server.status().message());
-  for (const auto& port : (*server)->ports()) {
+  for (const auto& port : (*server)->ports().all()) {
     LineWriter::StandardOutput().Write(absl::StrCat(port->name(), " ", port->endpoint().ToString(), "\n"));
   }
   return Supervisor(options, *std::move(server)).Run();
@@ -216,7 +219,7 @@ void LogSettingsWarnings(const Invocation& invocation) {
   }
 }
 
-int Serve(const Invocation& invocation) {
+int Supervise(const Invocation& invocation) {
   PrepareProcess();
   LogSettingsWarnings(invocation);
   const int status = StartAndSupervise(invocation.options);

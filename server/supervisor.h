@@ -1,15 +1,13 @@
 // The life of the server's process: its start, its signals, and its exit.
 #pragma once
 
-#include "server/config/options.h"
+#include "server/config/invocation.h"
 
 namespace rxhash::server {
 
-inline constexpr int kCannotServe = 1;
-
 // Serves until a signal asks it to stop, or until only a new process could, and gives the exit status. Call it on the
 // program's only thread, before anything is logged.
-int Serve(const Invocation& invocation);
+int Supervise(const Invocation& invocation);
 
 // What is odd about the settings, though it does not keep the server from starting.
 void LogSettingsWarnings(const Invocation& invocation);

@@ -20,21 +20,21 @@ class Watchdog {
   absl::Status AwaitFirstAnswer() const;
 
   // Not OK, with the cause, once only a new process can mend the server. Never blocks.
-  absl::Status Verdict() const;
+  absl::Status fatal_fault() const { return fatal_fault_.Get(); }
 
   // Rises for as long as the thread is not stuck itself.
   uint64_t round_count() const { return round_count_; }
 
  private:
   void Run(const std::stop_token& stop);
-  void CheckHearing(const std::string& what, bool stuck, Duration elapsed, absl::Status& deafness);
+  void CheckStuck(const std::string& what, bool stuck, Duration elapsed, absl::Status& fault);
   void GiveUp(const absl::Status& cause);
 
   Context& context_;
   RpcListener& rpc_;
-  std::mutex health_mutex_;                    // Keeps a stale state from being published after a newer one.
+  Mutex health_mutex_;                         // Keeps a stale state from being published after a newer one.
   std::map<std::string, Duration> stuck_for_;  // Only the thread uses it.
-  SharedStatus verdict_;
+  SharedValue<absl::Status> fatal_fault_;
   std::atomic<bool> has_answered_ = false;
   std::atomic<uint64_t> round_count_ = 0;
   std::jthread thread_;

@@ -1,4 +1,7 @@
-// The reasons of errors, carried inside absl::Status.
+// The one vocabulary of error. Whatever fails, from a caller's bad key to a lost GPU, is an absl::Status that carries a
+// Reason. Each outside form has one table from Reason: gRPC's codes are StatusCodeOf, the proto's ErrorReason has these
+// names and numbers, HTTP's statuses are in server/http/call.cc, monerod's codes in server/http/calc_pow.cc, and the C
+// library's in engine/library/boundary.cc. No reason is a verdict: "could not compute" never means "invalid".
 #pragma once
 
 #include <array>
@@ -7,27 +10,60 @@
 
 #include "absl/status/status.h"
 
-namespace rxhash::scheduler {
+namespace rxhash {
 
-// Why a job was refused or an item could not be computed.
+// rxhash.proto says what each means. A new one goes at the end, here and there.
 enum class Reason {
-  kQueueFull,        // Unavailable
-  kShuttingDown,     // Unavailable
-  kDeviceFault,      // Unavailable: every device that could do the work has been taken out.
-  kOutOfMemory,      // Unavailable: an allocation failed.
-  kKeyDoesNotFit,    // ResourceExhausted: the budget is too small, or pinned keys fill it.
-  kNoSuchDevice,     // FailedPrecondition
-  kModeUnavailable,  // FailedPrecondition
+  kUnknownAlgorithm = 1,
+  kKeyMissing,
+  kKeyTooLong,
+  kInputMissing,
+  kInputTooLong,
+  kInvalidDifficulty,
+  kInvalidClaimedHash,
+  kBlockTooLong,
+  kMalformedBlock,
+  kUnsupportedBlock,
+  kAlgorithmMismatch,
+  kInvalidNonceOffset,
+  kInvalidNonceRange,
+  kTooManyItems,
+  kInvalidRouting,
+  kNoSuchDevice,
+  kQueueFull,
+  kShuttingDown,
+  kOutOfMemory,
+  kDeviceFault,
+  kDeadlineExceeded,
+  kCancelled,
+  kUnauthenticated,
+  kKeyDoesNotFit,
+  kInternal,
+  kModeUnavailable,
+  kMalformedRequest,
+  kInvalidPinDuration,
+  kInvalidTarget,
+  kPermissionDenied,
 };
-inline constexpr std::array kReasons = {Reason::kQueueFull,      Reason::kShuttingDown,  Reason::kDeviceFault,
-                                        Reason::kOutOfMemory,    Reason::kKeyDoesNotFit, Reason::kNoSuchDevice,
-                                        Reason::kModeUnavailable};
+
+inline constexpr auto kReasons = [] {
+  std::array<Reason, static_cast<size_t>(Reason::kPermissionDenied)> all{};
+  for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<Reason>(i + 1);
+  return all;
+}();
+
+// Such as "queue_full".
+std::string_view Name(Reason reason);
+
+// InvalidArgument for a caller's mistake, and Unavailable if the same work may succeed later or on another server.
+absl::StatusCode StatusCodeOf(Reason reason);
 
 absl::Status Error(Reason reason, std::string_view message);
 
-// Absent for Cancelled, DeadlineExceeded and InvalidArgument, whose codes say it all.
+// Absent for a status that Error did not make, such as a plain Cancelled.
 std::optional<Reason> ReasonOf(const absl::Status& status);
 
-std::string_view Name(Reason reason);
+// The reason of any failure: its own, or else the one that its code stands for.
+Reason Classify(const absl::Status& failure);
 
-}  // namespace rxhash::scheduler
+}  // namespace rxhash

@@ -1,10 +1,9 @@
 set(include $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 # The C interface. Tests link this archive, to give it fake devices.
-rxhash_library(rxhash_c SOURCES boundary.cc cache_room.cc rxhash.cc session.cc work.cc
+rxhash_library(rxhash_c SOURCES algorithms.cc boundary.cc cache_room.cc call.cc convert.cc item_run.cc rxhash.cc session.cc
                LIBRARIES rxhash_service absl::cleanup)
 target_include_directories(rxhash_c PUBLIC ${include})
-target_compile_definitions(rxhash_c PRIVATE RXHASH_VERSION="${PROJECT_VERSION}")
 
 # librxhash. Its SOVERSION changes only if a program that was linked with it would break.
 rxhash_shared_library(rxhash_shared FILE rxhash SOVERSION 0 SOURCES $<TARGET_OBJECTS:rxhash_c> LIBRARIES rxhash_service)

@@ -7,47 +7,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "engine/service/requests.h"
+#include "engine/errors/errors.h"
 
 namespace rxhash::library {
 namespace {
-
-rxhash_code CodeFor(scheduler::Reason reason) {
-  switch (reason) {
-    case scheduler::Reason::kQueueFull:
-      return RXHASH_BUSY;
-    case scheduler::Reason::kShuttingDown:
-      return RXHASH_CLOSED;
-    case scheduler::Reason::kDeviceFault:
-      return RXHASH_DEVICE_FAILED;
-    case scheduler::Reason::kOutOfMemory:
-      return RXHASH_OUT_OF_MEMORY;
-    case scheduler::Reason::kKeyDoesNotFit:
-      return RXHASH_KEY_DOES_NOT_FIT;
-    case scheduler::Reason::kNoSuchDevice:
-      return RXHASH_NO_SUCH_DEVICE;
-    case scheduler::Reason::kModeUnavailable:
-      return RXHASH_MODE_UNAVAILABLE;
-  }
-  return RXHASH_INTERNAL;
-}
-
-rxhash_code CodeFor(service::Flaw flaw) {
-  switch (flaw) {
-    case service::Flaw::kUnknownAlgorithm:
-      return RXHASH_UNKNOWN_ALGORITHM;
-    case service::Flaw::kKeyTooLong:
-    case service::Flaw::kInputTooLong:
-    case service::Flaw::kBlockTooLong:
-      return RXHASH_TOO_LONG;
-    case service::Flaw::kMalformedBlock:
-      return RXHASH_MALFORMED_BLOCK;
-    case service::Flaw::kUnsupportedBlock:
-      return RXHASH_UNSUPPORTED_BLOCK;
-    default:
-      return RXHASH_INVALID_ARGUMENT;
-  }
-}
 
 // Allocates nothing, since the failure may be that of an allocation.
 rxhash_code Report(rxhash_error* error, rxhash_code code, absl::string_view message) {
@@ -81,25 +44,28 @@ absl::Status CheckUnknownFields(ByteSpan given, size_t known_size, Shape shape) 
 
 rxhash_code CodeOf(const absl::Status& status) {
   if (status.ok()) return RXHASH_OK;
-  if (const auto reason = scheduler::ReasonOf(status)) return CodeFor(*reason);
-  if (const auto flaw = service::FlawOf(status)) return CodeFor(*flaw);
-  switch (status.code()) {
-    case absl::StatusCode::kInvalidArgument:
-      return RXHASH_INVALID_ARGUMENT;
-    case absl::StatusCode::kCancelled:
-    case absl::StatusCode::kAborted:  // The key that a call waits for was released or evicted.
-      return RXHASH_CANCELLED;
-    case absl::StatusCode::kDeadlineExceeded:
-      return RXHASH_TIMED_OUT;
-    case absl::StatusCode::kResourceExhausted:
-      return RXHASH_OUT_OF_MEMORY;
-    case absl::StatusCode::kFailedPrecondition:  // A device that was asked for cannot be opened.
-      return RXHASH_NO_SUCH_DEVICE;
-    case absl::StatusCode::kUnavailable:
-      return RXHASH_DEVICE_FAILED;
-    default:
-      return RXHASH_INTERNAL;
+  static constexpr std::pair<Reason, rxhash_code> kCodes[] = {
+      {Reason::kUnknownAlgorithm, RXHASH_UNKNOWN_ALGORITHM},
+      {Reason::kKeyTooLong, RXHASH_TOO_LONG},
+      {Reason::kInputTooLong, RXHASH_TOO_LONG},
+      {Reason::kBlockTooLong, RXHASH_TOO_LONG},
+      {Reason::kMalformedBlock, RXHASH_MALFORMED_BLOCK},
+      {Reason::kUnsupportedBlock, RXHASH_UNSUPPORTED_BLOCK},
+      {Reason::kNoSuchDevice, RXHASH_NO_SUCH_DEVICE},
+      {Reason::kModeUnavailable, RXHASH_MODE_UNAVAILABLE},
+      {Reason::kKeyDoesNotFit, RXHASH_KEY_DOES_NOT_FIT},
+      {Reason::kOutOfMemory, RXHASH_OUT_OF_MEMORY},
+      {Reason::kQueueFull, RXHASH_BUSY},
+      {Reason::kDeviceFault, RXHASH_DEVICE_FAILED},
+      {Reason::kDeadlineExceeded, RXHASH_TIMED_OUT},
+      {Reason::kCancelled, RXHASH_CANCELLED},
+      {Reason::kShuttingDown, RXHASH_CLOSED},
+      {Reason::kInternal, RXHASH_INTERNAL},
+  };
+  for (const auto& [reason, code] : kCodes) {
+    if (reason == Classify(status)) return code;
   }
+  return RXHASH_INVALID_ARGUMENT;
 }
 
 rxhash_code Guard(rxhash_error* error, absl::FunctionRef<absl::Status()> work) noexcept {

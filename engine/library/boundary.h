@@ -6,21 +6,10 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "engine/crypto/bytes.h"
+#include "engine/system/status.h"
 #include "rxhash.h"
 
-// Returns from the enclosing function if the status, or the StatusOr, is an error.
-#define RXHASH_TRY(expression)                                                                                  \
-  do {                                                                                                          \
-    if (absl::Status try_status = ::rxhash::library::StatusOf(expression); !try_status.ok()) return try_status; \
-  } while (false)
-
 namespace rxhash::library {
-
-inline absl::Status StatusOf(absl::Status status) { return status; }
-template <typename T>
-absl::Status StatusOf(const absl::StatusOr<T>& value) {
-  return value.status();
-}
 
 // Each structure's name, and its size in the first release, which is the least that a program can have.
 struct Shape {
@@ -64,16 +53,15 @@ class Array {
  public:
   // `first` may be NULL if `count` is zero.
   static absl::StatusOr<Array> Of(T* first, size_t count = 1) {
-    const absl::StatusOr<size_t> size = count == 0 ? sizeof(Value) : StatedSize(first, kShape<Value>);
-    if (!size.ok()) return size.status();
-    if (count > PTRDIFF_MAX / *size) return absl::InvalidArgumentError("no array has so many elements");
-    return Array(reinterpret_cast<Byte*>(first), *size, count);
+    RXHASH_ASSIGN_OR_RETURN(const size_t size, count == 0 ? sizeof(Value) : StatedSize(first, kShape<Value>));
+    if (count > PTRDIFF_MAX / size) return absl::InvalidArgumentError("no array has so many elements");
+    return Array(reinterpret_cast<Byte*>(first), size, count);
   }
 
   size_t size() const { return count_; }
 
   absl::StatusOr<Value> Read(size_t index) const {
-    RXHASH_TRY(CheckUnknownFields(At(index), sizeof(Value), kShape<Value>));
+    RXHASH_RETURN_IF_ERROR(CheckUnknownFields(At(index), sizeof(Value), kShape<Value>));
     Value value;
     CopyFields(At(index), {reinterpret_cast<uint8_t*>(&value), sizeof value});
     return value;
@@ -112,11 +100,15 @@ absl::Status Write(T* to, const T& value) {
   return array.status();
 }
 
-// The choice that a field's number stands for, counted from zero.
+// Sets `target` to the choice that a field's number stands for, counted from zero.
 template <typename T>
-absl::StatusOr<T> Choose(const char* field, int64_t number, std::initializer_list<T> choices) {
-  if (number >= 0 && number < std::ssize(choices)) return choices.begin()[number];
-  return absl::InvalidArgumentError(std::string(field) + " has the unknown value " + std::to_string(number));
+absl::Status Choose(T& target, const char* field, int64_t number,
+                    std::initializer_list<std::type_identity_t<T>> choices) {
+  if (number < 0 || number >= std::ssize(choices)) {
+    return absl::InvalidArgumentError(std::string(field) + " has the unknown value " + std::to_string(number));
+  }
+  target = choices.begin()[number];
+  return absl::OkStatus();
 }
 
 inline absl::Status CheckFlags(const char* field, uint32_t flags, uint32_t known) {

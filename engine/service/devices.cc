@@ -1,23 +1,15 @@
 #include "engine/service/devices.h"
 
 #include "absl/strings/str_cat.h"
+#include "engine/system/status.h"
 
 namespace rxhash::service {
 
-scheduler::Options EngineSettings::SchedulerOptions() const {
-  scheduler::Options options = engine;
-  options.cpu_checks_only = backend == BackendChoice::kCuda;
-  return options;
-}
-
 absl::StatusOr<Devices> OpenDevices(const EngineSettings& settings, absl::string_view choice) {
-  absl::StatusOr<std::unique_ptr<Backend>> cpu = cpu::OpenCpu(settings.cpu);
-  if (!cpu.ok()) return cpu.status();
   Devices devices{.build_cache = cpu::BuildCache, .reason = absl::StrCat("CPU only, as ", choice, " asks")};
-  devices.backends.push_back(*std::move(cpu));
+  RXHASH_ASSIGN_OR_RETURN(devices.backends.emplace_back(), cpu::OpenCpu(settings.cpu));
   if (settings.backend == BackendChoice::kCpu) return devices;
 
-  const bool required = settings.backend != BackendChoice::kAuto;
   cuda::Options gpu_options = settings.gpu;
   gpu_options.light_only = settings.engine.mode == scheduler::ModePolicy::kLight;
   // A compiler at work takes tens of MiB, so a small budget has one for each GiB.
@@ -33,7 +25,7 @@ absl::StatusOr<Devices> OpenDevices(const EngineSettings& settings, absl::string
   devices.skipped_gpu_count = skipped->size();
   if (!gpus.ok()) {
     const absl::string_view cause = gpus.status().message();
-    if (required) return absl::FailedPreconditionError(absl::StrCat(choice, " needs a GPU: ", cause));
+    if (settings.NeedsGpu()) return absl::FailedPreconditionError(absl::StrCat(choice, " needs a GPU: ", cause));
     devices.reason = absl::StrCat("CPU only, since no GPU can be used: ", cause);
     return devices;
   }

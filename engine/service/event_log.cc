@@ -42,6 +42,7 @@ void EventLog::WriteKeyEvent(LogLevel level, std::string_view message, const key
 }
 
 void EventLog::OnBuild(const keys::BuildEvent& event) {
+  counter_.OnBuild(event);
   if (event.status.ok()) {
     // Loading a cache that has just been built is no news.
     const LogLevel level = event.device != nullptr && event.mode == Mode::kLight ? LogLevel::kDebug : LogLevel::kInfo;
@@ -54,12 +55,14 @@ void EventLog::OnBuild(const keys::BuildEvent& event) {
 }
 
 void EventLog::OnEviction(const keys::EvictionEvent& event) {
+  counter_.OnEviction(event);
   const bool dataset = event.mode == Mode::kFast;
   WriteKeyEvent(dataset ? LogLevel::kInfo : LogLevel::kDebug, "key evicted", event.key, event.device, event.mode,
                 {"freed", dataset ? "dataset" : "cache"});
 }
 
 void EventLog::OnCheck(const DeviceInfo& device, scheduler::Purpose purpose, bool agreed) {
+  counter_.OnCheck(device, purpose, agreed);
   if (!agreed)
     write_(LogLevel::kError, "wrong hash", {{"device", device.name}, {"found_by", scheduler::Name(purpose)}});
 }
@@ -75,6 +78,7 @@ void EventLog::OnDeviceHealthy(const DeviceInfo& device) {
 }
 
 void EventLog::OnDeviceFailed(const DeviceInfo& device, scheduler::Fault fault, const absl::Status& cause) {
+  counter_.OnDeviceFailed(device, fault, cause);
   write_(LogLevel::kError, "device taken out",
          {{"device", device.name}, {"fault", scheduler::Name(fault)}, {"cause", std::string(cause.message())}});
 }

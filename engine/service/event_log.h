@@ -15,16 +15,20 @@ struct LogField {
   std::string_view value;  // Any bytes. Whoever writes the line must quote and escape them.
 };
 
-class EventLog : public scheduler::EngineObserver {
+class EventLog final : public scheduler::EngineObserver {
  public:
   // `message` is a fixed phrase, and whatever varies is in `fields`. Called from any thread.
   using Sink = std::function<void(LogLevel, std::string_view message, std::initializer_list<LogField> fields)>;
 
-  explicit EventLog(Sink sink) : write_(std::move(sink)) {}
+  // `counter` may be null. It hears of the events that metrics count.
+  EventLog(Sink sink, scheduler::EngineObserver* counter)
+      : write_(std::move(sink)), counter_(counter != nullptr ? *counter : nobody_) {}
 
   // One line for each device of an engine that has just started.
   void DescribeDevices(const scheduler::EngineSnapshot& snapshot) const;
 
+  void OnBatch(const scheduler::BatchEvent& event) override { counter_.OnBatch(event); }
+  void OnJob(const scheduler::JobEvent& event) override { counter_.OnJob(event); }
   void OnBuild(const keys::BuildEvent& event) override;
   void OnEviction(const keys::EvictionEvent& event) override;
   void OnCheck(const DeviceInfo& device, scheduler::Purpose purpose, bool agreed) override;
@@ -38,6 +42,8 @@ class EventLog : public scheduler::EngineObserver {
                      Mode mode, LogField detail) const;
 
   const Sink write_;
+  scheduler::EngineObserver nobody_;
+  scheduler::EngineObserver& counter_;
 };
 
 // For cuda::Options::on_warning.

@@ -46,7 +46,7 @@ LineWriter::LineWriter(int descriptor) : descriptor_(descriptor) {
 }
 
 bool LineWriter::Write(std::string line) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!has_thread_) return WriteWhole(descriptor_, line);
   if (waiting_bytes_ >= kMostWaitingBytes) {
     ++dropped_count_;
@@ -58,17 +58,21 @@ bool LineWriter::Write(std::string line) {
 }
 
 void LineWriter::Flush() {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, std::chrono::seconds(1), [this] { return lines_.empty(); });
+  const Time deadline = Clock::Steady().Now() + std::chrono::seconds(1);
+  MutexLock lock(mutex_);
+  while (!lines_.empty() && Clock::Steady().Now() < deadline) lock.Wait(changed_, deadline);
 }
 
 void LineWriter::Run() {
-  for (std::unique_lock lock(mutex_);;) {
-    changed_.wait(lock, [this] { return !lines_.empty(); });
-    const std::string& line = lines_.front();
-    lock.unlock();
+  while (true) {
+    std::string_view line;
+    {
+      MutexLock lock(mutex_);
+      while (lines_.empty()) lock.Wait(changed_);
+      line = lines_.front();
+    }
     if (!WriteWhole(descriptor_, line)) ++dropped_count_;
-    lock.lock();
+    const MutexLock lock(mutex_);
     waiting_bytes_ -= line.size();
     lines_.pop_front();
     changed_.notify_all();

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 #include <string>
+
+#include "engine/system/mutex.h"
 
 namespace rxhash::server {
 
@@ -30,10 +30,10 @@ class LineWriter {
 
   const int descriptor_;
   std::atomic<uint64_t> dropped_count_ = 0;
-  std::mutex mutex_;  // Guards the rest.
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::string> lines_;  // The first stays while it is being written.
-  size_t waiting_bytes_ = 0;
+  std::deque<std::string> lines_ ABSL_GUARDED_BY(mutex_);  // The first stays while it is being written.
+  size_t waiting_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   bool has_thread_ = false;
 };
 

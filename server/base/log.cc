@@ -7,8 +7,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "engine/system/clock.h"
+#include "engine/text/text.h"
 #include "server/base/line_writer.h"
-#include "server/base/text.h"
 
 namespace rxhash::server {
 namespace {
@@ -52,12 +52,14 @@ std::optional<uint64_t> TakeTurn(std::string kind) {
     Time next{};
     uint64_t skipped_count = 0;
   };
-  // Never destroyed, since libraries' threads may log while the program exits.
-  static auto& mutex = *new std::mutex;
-  static auto& turns = *new std::map<std::string, Turn>;
+  struct Turns {
+    Mutex mutex;
+    std::map<std::string, Turn> by_kind ABSL_GUARDED_BY(mutex);
+  };
+  static auto& turns = *new Turns;  // Never destroyed, since libraries' threads may log while the program exits.
   const Time now = Clock::Steady().Now();
-  const std::lock_guard lock(mutex);
-  Turn& turn = turns[std::move(kind)];
+  const MutexLock lock(turns.mutex);
+  Turn& turn = turns.by_kind[std::move(kind)];
   if (now >= turn.next) return std::exchange(turn, {now + kRepeatInterval}).skipped_count;
   ++turn.skipped_count;
   return std::nullopt;

@@ -1,5 +1,6 @@
-// The server's log, on standard error: one line for each event, as text or as JSON. Thread-safe, and never
-// waits for the reader: see LineWriter.
+// What the server's process needs of the operating system, below every other folder. This header is the log on
+// standard error: one line for each event, as text or as JSON. It is thread-safe, and never waits for its reader, since
+// line_writer.h does the writing. process.h has the limits, the memory and systemd.
 #pragma once
 
 #include <initializer_list>

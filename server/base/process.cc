@@ -36,8 +36,6 @@ void ConfigureProcess() {
   if (limit.rlim_cur != RLIM_INFINITY) mallopt(M_ARENA_MAX, 1);
 }
 
-void TrimHeap() { malloc_trim(0); }
-
 size_t DescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -65,7 +63,7 @@ ProcessMemory MeasureMemory() {
   return memory;
 }
 
-// The protocol of sd_notify(3), which is one datagram.
+// The protocol of sd_notify(3), which is one datagram, and so no reason to need libsystemd.
 void NotifySystemd(std::string_view state) {
   const char* variable = getenv("NOTIFY_SOCKET");
   const std::string_view path = variable != nullptr ? variable : "";

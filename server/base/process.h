@@ -13,9 +13,6 @@ void FillStandardDescriptors();
 // Raises the limit on descriptors and sets up the allocator. Call it before any thread starts.
 void ConfigureProcess();
 
-// Gives freed memory back to the system.
-void TrimHeap();
-
 size_t DescriptorLimit();
 size_t OpenDescriptorCount();
 

@@ -7,7 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "server/base/text.h"
+#include "engine/text/text.h"
 
 namespace rxhash::server {
 

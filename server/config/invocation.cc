@@ -1,4 +1,5 @@
-// Gathers settings from the command line, the environment and a config file.
+#include "server/config/invocation.h"
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -7,13 +8,20 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "server/base/text.h"
-#include "server/config/options.h"
+#include "engine/system/status.h"
+#include "engine/text/files.h"
+#include "engine/text/text.h"
+#include "server/config/settings.h"
 
 namespace rxhash::server {
 namespace {
 
 constexpr std::string_view kVariablePrefix = "RXHASH_";
+
+// What --help shows.
+constexpr std::array<std::string_view, 12> kFirstSettings = {"listen",  "metrics-listen", "http-listen", "tls-cert",
+                                                             "tls-key", "token-file",     "backend",     "cpu-threads",
+                                                             "gpus",    "mode",           "host-memory", "pin-key"};
 
 struct GivenValue {
   std::string text;
@@ -45,6 +53,8 @@ absl::StatusOr<GivenValues> ReadFlags(const std::vector<std::string>& arguments,
       "RXHASH_HOST_MEMORY, and a line of the config file, such as \"host-memory = 4GiB\". A flag overrides a\n"
       "variable, and a variable the file.");
   app.set_version_flag("--version", "rxhashd " RXHASH_VERSION);
+  app.set_help_flag("-h,--help", "Show the settings that are needed first");
+  app.set_help_all_flag("--help-all", "Show every setting");
   app.option_defaults()->take_all();
   app.add_option("--config", invocation.config_path, "Read settings from this file")->type_name("FILE")->take_last();
   app.add_flag("--check-config", invocation.check_only, "Check the settings and the files they name, then exit");
@@ -59,15 +69,20 @@ absl::StatusOr<GivenValues> ReadFlags(const std::vector<std::string>& arguments,
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::CallForVersion&) {
     invocation.text = app.version() + "\n";
-  } catch (const CLI::Success&) {
+  } catch (const CLI::CallForAllHelp&) {
+    invocation.text = app.help();
+  } catch (const CLI::CallForHelp&) {
+    for (const Setting& setting : settings) {
+      if (std::ranges::count(kFirstSettings, setting.name) == 0) app.get_option("--" + setting.name)->group("");
+    }
     invocation.text = app.help();
   } catch (const CLI::ExtrasError&) {
     // What follows an unknown flag may be a secret.
     const std::string first = app.remaining().front();
     return absl::InvalidArgumentError(
-        absl::StrCat("unknown argument ", Excerpt(first.substr(0, first.find('='))), " (see rxhashd --help)"));
+        absl::StrCat("unknown argument ", Excerpt(first.substr(0, first.find('='))), " (see rxhashd --help-all)"));
   } catch (const CLI::ParseError& error) {
-    return absl::InvalidArgumentError(absl::StrCat(error.what(), " (see rxhashd --help)"));
+    return absl::InvalidArgumentError(absl::StrCat(error.what(), " (see rxhashd --help-all)"));
   }
   for (const Setting& setting : settings) {
     const std::string flag = "--" + setting.name;
@@ -107,13 +122,13 @@ std::optional<std::string> BareValue(absl::string_view text) {
   return std::string(text.substr(1, end - 1));
 }
 
-// Errors quote no line that is not a setting's, in case the path names a file of secrets by mistake.
+// CLI11's reader gives no line numbers, and its errors quote any line. These quote none that is not a setting's, in
+// case the path names a file of secrets by mistake.
 absl::StatusOr<GivenValues> ReadConfigFile(const std::string& path, const std::vector<Setting>& settings) {
   GivenValues values;
   if (path.empty()) return values;
-  const absl::StatusOr<std::vector<Line>> lines = ReadLines(path, "--config " + path);
-  if (!lines.ok()) return lines.status();
-  for (const Line& line : *lines) {
+  RXHASH_ASSIGN_OR_RETURN(const std::vector<NumberedLine> lines, ReadLines(path, "--config " + path));
+  for (const NumberedLine& line : lines) {
     const auto refuse = [&](absl::string_view cause) {
       return absl::InvalidArgumentError(absl::StrCat(path, ":", line.number, ": ", cause));
     };
@@ -151,24 +166,20 @@ absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& argume
   Invocation invocation;
   Options scratch;
   const std::vector<Setting> settings = SettingsOf(scratch);
-  absl::StatusOr<GivenValues> values = ReadFlags(arguments, settings, invocation);
-  if (!values.ok()) return values.status();
+  RXHASH_ASSIGN_OR_RETURN(GivenValues values, ReadFlags(arguments, settings, invocation));
   if (!invocation.text.empty()) return invocation;
   GivenValues variables = ReadVariables(environment, settings, invocation);
-  absl::StatusOr<GivenValues> file = ReadConfigFile(invocation.config_path, settings);
-  if (!file.ok()) return file.status();
+  RXHASH_ASSIGN_OR_RETURN(GivenValues file, ReadConfigFile(invocation.config_path, settings));
 
   // What is overridden stays behind, and is still checked so that it cannot surprise at a later start.
-  values->merge(variables);
-  values->merge(*file);
-  for (const absl::Status& status : {Apply(*values, invocation.options), Apply(variables, scratch),
-                                     Apply(*file, scratch), CheckOptions(invocation.options)}) {
-    if (!status.ok()) return status;
-  }
+  values.merge(variables);
+  values.merge(file);
+  RXHASH_RETURN_IF_ERROR(Apply(values, invocation.options));
+  RXHASH_RETURN_IF_ERROR(Apply(variables, scratch));
+  RXHASH_RETURN_IF_ERROR(Apply(file, scratch));
+  RXHASH_RETURN_IF_ERROR(CheckOptions(invocation.options));
   // Reading an algorithm's file registers it, so even an overridden one is served and must be tested.
-  for (const Options* options : {&invocation.options, &scratch}) {
-    std::ranges::copy(options->defined_algorithms, std::back_inserter(invocation.options.engine.known_answers));
-  }
+  std::ranges::copy(scratch.defined_algorithms, std::back_inserter(invocation.options.defined_algorithms));
   return invocation;
 }
 

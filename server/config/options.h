@@ -1,25 +1,33 @@
-// The server's settings, and how they are read.
+// The server's settings, and the files that they name. Options (here) holds them all. settings.h is the table of their
+// names and how each is parsed, and invocation.h applies it to the flags, the variables and the config file. tokens.h
+// and tls.h read the files that say who may call, at the start and again on SIGHUP.
 #pragma once
 
 #include <algorithm>
-#include <functional>
-#include <map>
 
 #include "engine/service/devices.h"
-#include "engine/service/requests.h"
 #include "server/base/log.h"
-#include "server/config/access.h"
 #include "server/config/endpoint.h"
 
 namespace rxhash::server {
 
-struct Limits : service::ItemLimits {
+struct AccessOptions {
+  std::string tls_certificate_file;
+  std::string tls_key_file;
+  std::string tls_client_ca_file;
+  std::string token_file;
+  bool allow_insecure = false;
+};
+
+struct Limits {
   size_t item_count = 65'536;
   size_t request_bytes = 16 << 20;
   size_t stream_count = 256;       // Open calls of VerifyStream.
   size_t stream_window_items = 0;  // Unanswered items at which a stream stops reading. Zero: from the queues.
   size_t connection_count = 4096;  // On each port.
   size_t in_flight_bytes = 0;      // Zero: see InFlightBytes.
+
+  absl::Status CheckItemCount(size_t count) const;
 
   size_t InFlightBytes() const {
     return in_flight_bytes != 0 ? in_flight_bytes : std::max(size_t{256} << 20, 16 * request_bytes);
@@ -38,9 +46,6 @@ struct Options : service::EngineSettings {
   AccessOptions access;
   Limits limits;
 
-  std::vector<scheduler::KnownAnswer>
-      defined_algorithms;  // Of --algorithm-file. ReadInvocation adds them to the engine's.
-
   bool exit_on_device_loss = false;
   Duration drain_delay{};
   Duration drain_timeout = std::chrono::seconds(25);
@@ -51,36 +56,10 @@ struct Options : service::EngineSettings {
   std::optional<Endpoint> ExposedApi() const;
 };
 
-// One setting. It is the flag --NAME, the variable RXHASH_NAME, and `NAME = value` in a config file.
-struct Setting {
-  std::string group;
-  std::string name;
-  std::string value_name;  // Empty for a switch, which needs no value on the command line.
-  std::string help;
-  std::function<absl::Status(std::string_view)> set;
-  bool repeats = false;  // Whether several values add up.
-};
-
-// Every setting, writing into `options`, which must outlive them.
-std::vector<Setting> SettingsOf(Options& options);
-
 // Checks what no setting can check alone, such as listening beyond loopback with no protection.
 absl::Status CheckOptions(const Options& options);
 
-// How many caches fit the host's budget beside those of the pinned keys. Fails if those, or a warm key, do not fit.
+// How many caches fit --host-memory beside those of the pinned keys. Fails if those, or a warm key, do not fit.
 absl::StatusOr<size_t> CachesBesidePins(const scheduler::Options& options);
-
-struct Invocation {
-  Options options;
-  std::string text;         // If not empty, the answer to --help or --version; nothing else is set.
-  bool check_only = false;  // --check-config
-  std::string config_path;
-  std::vector<std::string> unknown_variables;
-};
-
-// Reads the flags, the RXHASH_ variables of `environment` and the config file, which take precedence in that order.
-// An error names the flag, the variable or the line, and the cause.
-absl::StatusOr<Invocation> ReadInvocation(const std::vector<std::string>& arguments,
-                                          const std::map<std::string, std::string>& environment);
 
 }  // namespace rxhash::server

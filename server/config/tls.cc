@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "engine/system/status.h"
-#include "server/base/text.h"
+#include "engine/text/files.h"
 
 namespace rxhash::server {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "server/config/access.h"
+#include "server/config/options.h"
 
 struct ssl_ctx_st;
 

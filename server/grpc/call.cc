@@ -1,12 +1,12 @@
 #include "server/grpc/call.h"
 
 #include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "absl/strings/str_cat.h"
+#include "engine/system/status.h"
 #include "google_rpc.pb.h"
-#include "server/api/errors.h"
-#include "server/api/validate.h"
 
 namespace rxhash::server {
 namespace {
@@ -37,84 +37,43 @@ std::string StatusDetails(absl::StatusCode code, const std::string& message, con
   return status.SerializeAsString();
 }
 
-// The low three bits of a field's tag in Protobuf's encoding.
-enum WireType : uint32_t { kVarint, kFixed64, kLengthDelimited, kGroupStart, kGroupEnd, kFixed32 };
-constexpr int kWireTypeBits = 3;
-
-// Passes over what follows a tag. A group's own tags have nothing after them.
-bool SkipValue(google::protobuf::io::CodedInputStream& input, uint32_t tag) {
-  uint64_t number = 0;
-  int size = 0;
-  switch (tag % (1 << kWireTypeBits)) {
-    case kVarint:
-      return input.ReadVarint64(&number);
-    case kFixed64:
-      return input.Skip(8);
-    case kLengthDelimited:
-      return input.ReadVarintSizeAsInt(&size) && input.Skip(size);
-    case kGroupStart:
-    case kGroupEnd:
-      return true;
-    case kFixed32:
-      return input.Skip(4);
-    default:
-      return false;
-  }
-}
-
-// Counts the messages at `path`, a list of field numbers, and stops once past `limit`. It leaves malformed bytes for
-// the parser to find.
-size_t CountAt(google::protobuf::io::CodedInputStream& input, std::span<const int> path, size_t limit) {
-  const uint32_t wanted = path.front() << kWireTypeBits | kLengthDelimited;
+// Counts the `items` of a message of this type, and those of its `batch`, and stops once past `limit`. Protobuf has no
+// limit on a repeated field. Malformed bytes are left for its parser to find.
+size_t CountItems(google::protobuf::io::CodedInputStream& input, const google::protobuf::Descriptor& type,
+                  size_t limit) {
+  using Wire = google::protobuf::internal::WireFormatLite;
   size_t count = 0;
   for (uint32_t tag = 0; count <= limit && (tag = input.ReadTag()) != 0;) {
-    if (tag == wanted && path.size() > 1) {
-      int size = 0;
-      if (!input.ReadVarintSizeAsInt(&size)) break;
-      const auto outer = input.PushLimit(size);
-      count += CountAt(input, path.subspan(1), limit);
+    const auto* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
+    const bool is_message = field != nullptr && field->message_type() != nullptr &&
+                            Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED;
+    if (is_message && field->name() == "batch") {
+      const auto outer = input.ReadLengthAndPushLimit();
+      count += CountItems(input, *field->message_type(), limit);
       input.PopLimit(outer);
-    } else {
-      if (!SkipValue(input, tag)) break;
-      if (tag == wanted) ++count;
+    } else if (!Wire::SkipField(&input, tag)) {
+      break;
+    } else if (is_message && field->is_repeated()) {
+      ++count;
     }
   }
   return count;
 }
 
-// Zero if the bytes are too few to pass `limit`.
-size_t CountItems(grpc::ByteBuffer& bytes, std::span<const int> path, size_t limit) {
-  constexpr size_t kLeastItemBytes = 2;
-  if (bytes.Length() <= kLeastItemBytes * limit) return 0;
-  grpc::ProtoBufferReader reader(&bytes);
-  google::protobuf::io::CodedInputStream input(&reader);
-  return CountAt(input, path, limit);
-}
-
-// The field numbers that lead to a request's items. None if it has no items.
-std::span<const int> ItemPath(const google::protobuf::Message& request) {
-  static constexpr std::array<int, 1> kHash = {v1::HashRequest::kItemsFieldNumber};
-  static constexpr std::array<int, 1> kVerify = {v1::VerifyRequest::kItemsFieldNumber};
-  static constexpr std::array<int, 2> kStream = {v1::VerifyStreamRequest::kBatchFieldNumber, kVerify[0]};
-  if (request.GetDescriptor() == v1::HashRequest::descriptor()) return kHash;
-  if (request.GetDescriptor() == v1::VerifyRequest::descriptor()) return kVerify;
-  if (request.GetDescriptor() == v1::VerifyStreamRequest::descriptor()) return kStream;
-  return {};
-}
-
 absl::Status ParseRequest(grpc::ByteBuffer& bytes, const Limits& limits, google::protobuf::Message& request) {
-  if (const std::span<const int> path = ItemPath(request); !path.empty()) {
-    if (absl::Status status = CheckItemCount(CountItems(bytes, path, limits.item_count), limits); !status.ok()) {
-      return status;
-    }
+  constexpr size_t kLeastItemBytes = 2;
+  if (bytes.Length() > kLeastItemBytes * limits.item_count) {
+    grpc::ProtoBufferReader reader(&bytes);
+    google::protobuf::io::CodedInputStream input(&reader);
+    RXHASH_RETURN_IF_ERROR(limits.CheckItemCount(CountItems(input, *request.GetDescriptor(), limits.item_count)));
   }
   try {
     grpc::ProtoBufferReader reader(&bytes);
     if (reader.status().ok() && request.ParseFromZeroCopyStream(&reader)) return absl::OkStatus();
   } catch (const std::bad_alloc&) {
-    return Refuse(v1::ERROR_REASON_OUT_OF_MEMORY, "there is no memory to read the request");
+    return Error(Reason::kOutOfMemory, "there is no memory to read the request");
   }
-  return Refuse(v1::ERROR_REASON_MALFORMED_REQUEST, absl::StrCat("the request is no ", request.GetTypeName()));
+  return Error(Reason::kMalformedRequest, absl::StrCat("the request is no ", request.GetTypeName()));
 }
 
 // What a slice of an answer owns.
@@ -126,22 +85,17 @@ struct EncodedAnswer {
 }  // namespace
 
 RpcCall::RpcCall(Context& context, Method method, grpc::CallbackServerContext& rpc)
-    : limits_(context.options.limits),
-      tokens_(context.tokens),
-      peer_(rpc.peer()),
-      authorization_(AuthorizationOf(rpc)),
-      call_(context, method, peer_),
+    : Call(context, method, rpc.peer(), rpc.peer(), DeadlineOf(rpc)),
       rpc_(rpc),
-      connection_(context.rpc_port->Find(peer_)),
-      admission_(call_.Admit(authorization_)),
-      deadline_(DeadlineOf(rpc)),
+      connection_(context.ports.Named("grpc")->Find(rpc.peer())),
+      admission_(Admit(AuthorizationOf(rpc))),
       streams_requests_(method == Method::kVerifyStream) {}
 
 absl::Status RpcCall::Decode(grpc::ByteBuffer& bytes, google::protobuf::Message& request) const {
   has_request_ = true;
   connection_->NoteTaken(bytes.Length());
   connection_->NoteProgress();
-  absl::Status status = ParseRequest(bytes, limits_, request);
+  absl::Status status = ParseRequest(bytes, context().options.limits, request);
   bytes.Clear();
   return status;
 }
@@ -157,30 +111,30 @@ grpc::ByteBuffer RpcCall::Encode(const google::protobuf::MessageLite& response) 
 // A client whose deadline passes cancels the call, a little before the server's copy of that deadline.
 absl::Status RpcCall::WithDeadline(const absl::Status& outcome) const {
   constexpr auto kDeadlineSlack = std::chrono::milliseconds(50);
-  const bool expired = absl::IsCancelled(outcome) && Clock::Steady().Now() + kDeadlineSlack >= deadline_;
+  const bool expired = absl::IsCancelled(outcome) && Clock::Steady().Now() + kDeadlineSlack >= job_options().deadline;
   return expired ? absl::DeadlineExceededError("the deadline has passed") : outcome;
 }
 
 grpc::Status RpcCall::StatusFor(const absl::Status& outcome) {
   if (outcome.ok()) return grpc::Status::OK;
   const absl::Status status = WithDeadline(outcome);
-  const v1::ErrorReason reason = ErrorReasonOf(status);
+  const Reason reason = Classify(status);
   const std::string message(status.message());
-  rpc_.AddTrailingMetadata("rxhash-reason", ReasonName(reason));
-  return {static_cast<grpc::StatusCode>(CodeOf(reason)), message,
-          StatusDetails(CodeOf(reason), message, ReasonName(reason))};
+  rpc_.AddTrailingMetadata("rxhash-reason", ApiName(reason));
+  return {static_cast<grpc::StatusCode>(StatusCodeOf(reason)), message,
+          StatusDetails(StatusCodeOf(reason), message, ApiName(reason))};
 }
 
-void RpcCall::Record(const absl::Status& outcome) const {
+void RpcCall::Count(const absl::Status& outcome) const {
   // gRPC drops what has arrived of a request that will not be read now.
   if (!outcome.ok() && (streams_requests_ || !has_request_)) {
-    connection_->NoteTaken(admission_.ok() ? limits_.request_bytes + kUnaskedBytes : kUnaskedBytes);
+    connection_->NoteTaken(admission_.ok() ? context().options.limits.request_bytes + kUnaskedBytes : kUnaskedBytes);
   }
-  call_.End(WithDeadline(outcome));
+  Record(WithDeadline(outcome));
 }
 
 grpc::Status RpcCall::End(const absl::Status& outcome) {
-  Record(outcome);
+  Count(outcome);
   return StatusFor(outcome);
 }
 

@@ -4,24 +4,17 @@
 #include <grpcpp/server_context.h>
 #include <grpcpp/support/byte_buffer.h>
 
-#include "server/api/jobs.h"
+#include "server/api/methods.h"
 
 namespace rxhash::server {
 
 // Thread-safe.
-class RpcCall {
+class RpcCall : public Call {
  public:
   RpcCall(Context& context, Method method, grpc::CallbackServerContext& rpc);
 
   // Not OK if the caller's token is missing or wrong.
   const absl::Status& admission() const { return admission_; }
-
-  // The same by the token file as it is now. A stream asks at each message, so that it ends when its token is
-  // withdrawn.
-  absl::Status CheckTokenAgain() const { return tokens_.Admit(authorization_, peer_).status(); }
-
-  // With the caller's name and deadline.
-  scheduler::JobOptions job_options() const { return {.client = call_.client(), .deadline = deadline_}; }
 
   Connection& connection() const { return *connection_; }
 
@@ -36,7 +29,7 @@ class RpcCall {
   grpc::Status StatusFor(const absl::Status& outcome);
 
   // For the metrics and the log. Call it once.
-  void Record(const absl::Status& outcome) const;
+  void Count(const absl::Status& outcome) const;
 
   // Both of those.
   grpc::Status End(const absl::Status& outcome);
@@ -44,15 +37,9 @@ class RpcCall {
  private:
   absl::Status WithDeadline(const absl::Status& outcome) const;
 
-  const Limits& limits_;
-  const Tokens& tokens_;
-  const std::string peer_;
-  const std::string authorization_;
-  Call call_;
   grpc::CallbackServerContext& rpc_;
   const std::shared_ptr<Connection> connection_;
   const absl::Status admission_;
-  const Time deadline_;
   const bool streams_requests_;
   mutable std::atomic<bool> has_request_ = false;
 };

@@ -8,6 +8,7 @@
 
 #include <future>
 
+#include "engine/system/status.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/grpc/library_log.h"
 #include "server/grpc/service.h"
@@ -132,11 +133,10 @@ class GrpcListener final : public RpcListener {
   }
 
   absl::Status Listen(Port& port, const std::optional<Tls>& tls) {
-    if (absl::Status status = AddInstance(tls); !status.ok()) return status;
-    own_channel_ = instances_.front()->OwnChannel();
+    RXHASH_RETURN_IF_ERROR(AddInstance(tls));
     own_call_.emplace(own_channel_);
     acceptor_.emplace(port, [this, &port](const std::shared_ptr<Connection>& connection) {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       instances_.back()->Serve(port, connection);
     });
     return absl::OkStatus();
@@ -145,7 +145,7 @@ class GrpcListener final : public RpcListener {
   absl::Status UseTls(const Tls& tls) override { return AddInstance(tls); }
 
   void SetHealth(bool ready, bool alive) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ready_ = ready;
     alive_ = alive;
     for (const auto& instance : instances_) instance->SetHealth(ready, alive);
@@ -163,8 +163,9 @@ class GrpcListener final : public RpcListener {
   absl::Status AddInstance(const std::optional<Tls>& tls) {
     auto instance = std::make_unique<Instance>(context_, tls, quota_);
     if (!instance->started()) return absl::UnavailableError("gRPC cannot start; its lines in the log say why");
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     instance->SetHealth(ready_, alive_);
+    if (instances_.empty()) own_channel_ = instance->OwnChannel();
     instances_.push_back(std::move(instance));
     return absl::OkStatus();
   }
@@ -172,7 +173,7 @@ class GrpcListener final : public RpcListener {
   // The first stays for the server's own calls, and the last for new connections.
   void RetireInstances() {
     std::vector<std::unique_ptr<Instance>> retired;  // Destroyed with no lock held.
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (auto& instance : instances_) {
       if (instance->HasConnections() || &instance == &instances_.front() || &instance == &instances_.back()) continue;
       retired.push_back(std::move(instance));
@@ -182,10 +183,10 @@ class GrpcListener final : public RpcListener {
 
   Context& context_;
   grpc::ResourceQuota quota_;
-  std::mutex mutex_;  // Guards the next three.
-  std::vector<std::unique_ptr<Instance>> instances_;
-  bool ready_ = false;
-  bool alive_ = true;
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Instance>> instances_ ABSL_GUARDED_BY(mutex_);
+  bool ready_ ABSL_GUARDED_BY(mutex_) = false;
+  bool alive_ ABSL_GUARDED_BY(mutex_) = true;
   std::shared_ptr<grpc::Channel> own_channel_;
   std::optional<OwnCall> own_call_;
   std::optional<Acceptor> acceptor_;
@@ -198,7 +199,7 @@ absl::StatusOr<std::unique_ptr<RpcListener>> RpcListener::Start(Context& context
   static std::once_flag once;
   std::call_once(once, SetUpGrpc);
   auto listener = std::make_unique<GrpcListener>(context);
-  if (absl::Status status = listener->Listen(port, tls); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(listener->Listen(port, tls));
   return listener;
 }
 

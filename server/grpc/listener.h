@@ -1,4 +1,6 @@
-// The gRPC server: the API, health and reflection.
+// The gRPC port: the API, health and reflection. The listener (here) hands gRPC each connection that the port accepts.
+// service.cc starts a handler for each call, and verify_stream.cc has the one for VerifyStream. Every handler has an
+// RpcCall (call.h), which admits the caller and turns bytes into messages and back, and gives those to server/api.
 #pragma once
 
 #include "server/api/context.h"

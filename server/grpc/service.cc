@@ -7,8 +7,6 @@
 
 #include "absl/strings/strip.h"
 #include "rxhash/v1/rxhash.grpc.pb.h"
-#include "server/api/convert.h"
-#include "server/api/errors.h"
 #include "server/grpc/verify_stream.h"
 
 namespace rxhash::server {
@@ -19,8 +17,7 @@ using Rpc = grpc::CallbackServerContext;
 // A call that has one request. It frees itself.
 class OneRequestCall : public RawBidiReactor {
  public:
-  OneRequestCall(Context& context, Method method, Rpc& rpc)
-      : context_(context), call_(context, method, rpc), rpc_(rpc) {}
+  OneRequestCall(Context& context, Method method, Rpc& rpc) : call_(context, method, rpc), rpc_(rpc) {}
 
   OneRequestCall* Start() {
     call_.admission().ok() ? StartRead(&bytes_) : End(call_.admission());
@@ -36,13 +33,12 @@ class OneRequestCall : public RawBidiReactor {
     Finish(call_.End(outcome));
   }
 
-  Context& context_;
   RpcCall call_;
   grpc::ByteBuffer bytes_;  // The request, and then each response.
   Connection::Hold work_;   // While the call waits for the engine.
 
  private:
-  static absl::Status NoRequest() { return Refuse(v1::ERROR_REASON_MALFORMED_REQUEST, "the call has no request"); }
+  static absl::Status NoRequest() { return Error(Reason::kMalformedRequest, "the call has no request"); }
 
   void OnReadDone(bool ok) override {
     if (!ok) {
@@ -51,53 +47,24 @@ class OneRequestCall : public RawBidiReactor {
       return Finish(call_.StatusFor(NoRequest()));
     }
     work_ = call_.connection().HoldWork(0);  // The engine's queue counts the bytes.
-    std::function<void()> cancel = Begin();
-    std::unique_lock lock(mutex_);
-    cancel_ = cancel;
-    if (!cancelled_) return;
-    lock.unlock();
-    if (cancel) cancel();
+    cancel_ = Begin();
+    if (began_or_cancelled_.test_and_set() && cancel_) cancel_();
   }
 
   void OnCancel() override {
-    std::unique_lock lock(mutex_);
-    cancelled_ = true;
-    const std::function<void()> cancel = cancel_;
-    lock.unlock();
-    if (cancel) cancel();
+    if (began_or_cancelled_.test_and_set() && cancel_) cancel_();
   }
 
   void OnDone() override {
-    if (unread_) call_.Record(rpc_.IsCancelled() ? absl::CancelledError("the request did not arrive") : NoRequest());
+    if (unread_) call_.Count(rpc_.IsCancelled() ? absl::CancelledError("the request did not arrive") : NoRequest());
     delete this;
   }
 
   Rpc& rpc_;
   bool unread_ = false;
-  std::mutex mutex_;  // Guards the rest.
   std::function<void()> cancel_;
-  bool cancelled_ = false;
+  std::atomic_flag began_or_cancelled_;  // Whichever of the two comes second cancels the work.
 };
-
-scheduler::Handle Submit(const Context& context, const v1::ReleaseKeyRequest& request,
-                         const scheduler::JobOptions& /*options*/, const Done<v1::ReleaseKeyResponse>& done) {
-  done(ReleaseKey(context, request));
-  return {};
-}
-
-scheduler::Handle Submit(const Context& context, const v1::ListKeysRequest& /*request*/,
-                         const scheduler::JobOptions& /*options*/, const Done<v1::ListKeysResponse>& done) {
-  v1::ListKeysResponse list;
-  for (const keys::KeyInfo& key : context.engine->ListKeys()) FillKey(key, *list.add_keys());
-  done(std::move(list));
-  return {};
-}
-
-scheduler::Handle Submit(const Context& context, const v1::GetServerInfoRequest& /*request*/,
-                         const scheduler::JobOptions& /*options*/, const Done<v1::GetServerInfoResponse>& done) {
-  done(ServerInfo(context));
-  return {};
-}
 
 template <typename Request, typename Response>
 class UnaryCall final : public OneRequestCall {
@@ -106,18 +73,15 @@ class UnaryCall final : public OneRequestCall {
 
  private:
   std::function<void()> Begin() override {
-    Request request;
-    if (const absl::Status status = call_.Decode(bytes_, request); !status.ok()) {
-      End(status);
-      return nullptr;
-    }
     const Done<Response> done = [this](const absl::StatusOr<Response>& response) {
       if (!response.ok()) return End(response.status());
       bytes_ = call_.Encode(*response);
       work_.reset();
       StartWriteAndFinish(&bytes_, {}, call_.End(absl::OkStatus()));
     };
-    return [job = Submit(context_, request, call_.job_options(), done)] { job.Cancel(); };
+    Request request;
+    const absl::Status read = call_.Decode(bytes_, request);
+    return [job = OrAnswer(read.ok() ? Serve(call_, request, done) : read, done)] { job.Cancel(); };
   }
 };
 
@@ -128,23 +92,24 @@ class NonceCall final : public OneRequestCall {
 
  private:
   std::function<void()> Begin() override {
-    const absl::Status status = call_.Decode(bytes_, request_);
-    job_ = status.ok() ? NonceJob::Start(context_, request_, call_.job_options()) : status;
-    if (!job_.ok()) {
-      End(job_.status());
+    v1::HashNoncesRequest request;
+    const absl::Status read = call_.Decode(bytes_, request);
+    search_ = read.ok() ? StartSearch(call_, request) : read;
+    if (!search_.ok()) {
+      End(search_.status());
       return nullptr;
     }
     AwaitChunk();
-    return [this] { job_->stream().Cancel(); };
+    return [this] { search_->stream().Cancel(); };
   }
 
   void AwaitChunk() {
     work_ = call_.connection().HoldWork(0);
-    job_->stream().Next([this](const absl::StatusOr<scheduler::NonceChunk>& chunk) {
+    search_->stream().Next([this](const absl::StatusOr<scheduler::NonceChunk>& chunk) {
       if (!chunk.ok()) return End(chunk.status());
-      if (const absl::Status admission = call_.CheckTokenAgain(); !admission.ok()) return End(admission);
+      if (const absl::Status admission = call_.AdmitAgain(); !admission.ok()) return End(admission);
       last_ = chunk->last;
-      bytes_ = call_.Encode(job_->Report(*chunk));
+      bytes_ = call_.Encode(ReportChunk(*search_, *chunk));
       work_.reset();
       StartWrite(&bytes_);
     });
@@ -156,14 +121,13 @@ class NonceCall final : public OneRequestCall {
     last_ ? End(absl::OkStatus()) : AwaitChunk();
   }
 
-  v1::HashNoncesRequest request_;
-  absl::StatusOr<NonceJob> job_;
+  absl::StatusOr<service::NonceSearch> search_;
   bool last_ = false;
 };
 
-template <typename Call>
+template <typename Handler>
 RawBidiReactor* StartCall(Context& context, Method method, Rpc& rpc) {
-  return (new Call(context, method, rpc))->Start();
+  return (new Handler(context, method, rpc))->Start();
 }
 
 class OneRequestMethods final : public grpc::CallbackGenericService {

@@ -2,9 +2,6 @@
 
 #include <deque>
 
-#include "server/api/convert.h"
-#include "server/api/errors.h"
-
 namespace rxhash::server {
 namespace {
 
@@ -36,7 +33,7 @@ struct Load {
 // Enough to keep the devices busy, and little enough that one stream leaves room in the queue for others.
 Load WindowOf(const Context& context) {
   const Limits& limits = context.options.limits;
-  const auto [interactive, bulk] = context.engine->GetSnapshot().queues;
+  const auto [interactive, bulk] = context.service->engine().GetSnapshot().queues;
   const auto items = [&](const scheduler::QueueSnapshot& queue) {
     return limits.stream_window_items != 0 ? limits.stream_window_items : queue.max_hash_count / 2;
   };
@@ -58,7 +55,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
                                         [self = self_](const absl::Status& why) { self->StopReading(why); });
     }
     if (!status.ok()) return StopReading(status);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     Advance();
   }
 
@@ -76,30 +73,29 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     const size_t bytes = incoming_.Length();
     v1::VerifyStreamRequest request;
     absl::Status status = call_.Decode(incoming_, request);
-    status.Update(call_.CheckTokenAgain());
+    status.Update(call_.AdmitAgain());
     if (!status.ok()) return StopReading(status);
     const size_t item_count = request.batch().items_size();
     const auto exchange = std::make_shared<Exchange>();
-    scheduler::JobOptions options = call_.job_options();
-    ApplyRouting(request.batch().routing(), options).IgnoreError();  // Submit reports that.
+    const auto options = Routed(call_, request.batch().routing()).value_or(call_.job_options());  // Serve reports it.
     const bool interactive = scheduler::PriorityOf(item_count, options.priority) == scheduler::Priority::kInteractive;
     exchange->load = {item_count, bytes + kRequestOverheadBytes + item_count * kItemOverheadBytes,
                       interactive ? item_count : 0};
     exchange->work = call_.connection().HoldWork(exchange->load.bytes);
     if (!Enqueue(exchange)) return;
 
-    options.paced = true;
-    const auto done = [self = self_, exchange, tag = request.tag()](absl::StatusOr<v1::VerifyResponse> batch) {
+    const Done<v1::VerifyResponse> done = [self = self_, exchange,
+                                           tag = request.tag()](absl::StatusOr<v1::VerifyResponse> batch) {
       self->Answer(*exchange, tag, std::move(batch));
     };
-    exchange->job = Submit(context_, request.batch(), options, done);
-    const std::lock_guard lock(mutex_);
+    exchange->job = OrAnswer(Serve(call_, request.batch(), done), done);
+    const MutexLock lock(mutex_);
     reading_ = false;
     Advance();
   }
 
   bool Enqueue(const std::shared_ptr<Exchange>& exchange) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (end_) return false;
     exchanges_.push_back(exchange);
     held_.Add(exchange->load);
@@ -112,7 +108,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     response.set_tag(tag);
     if (batch.ok()) *response.mutable_batch() = std::move(*batch);
     absl::StatusOr<grpc::ByteBuffer> encoded = call_.Encode(response);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!batch.ok()) {
       encoded = batch.status();
       if (!end_) end_ = batch.status();
@@ -123,7 +119,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
   }
 
   void OnWriteDone(bool ok) override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     held_.Remove(exchanges_.front()->load);
     exchanges_.pop_front();
     writing_ = false;
@@ -132,13 +128,13 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
   }
 
   void OnCancel() override {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     broken_ = true;
     Advance();
   }
 
   // No other reaction runs now or later, so the list and its handles are still.
-  void OnDone() override {
+  void OnDone() override ABSL_NO_THREAD_SAFETY_ANALYSIS {
     context_.calls.RemoveStream(this);
     for (const auto& exchange : exchanges_) exchange->job.Cancel();
     const std::shared_ptr<VerifyStream> last = std::move(self_);
@@ -146,13 +142,13 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
 
   // The stream ends with `status` once all that it has accepted is answered.
   void StopReading(const absl::Status& status) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!end_) end_ = status;
     Advance();
   }
 
-  // Starts whatever can start. Needs mutex_; gRPC never runs a reaction inside the call that starts it.
-  void Advance() {
+  // Starts whatever can start. gRPC never runs a reaction inside the call that starts it.
+  void Advance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (finished_) return;
     if (!writing_) {
       const auto* response =
@@ -174,7 +170,7 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
     }
   }
 
-  void End(const absl::Status& status) {
+  void End(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     finished_ = true;
     if (!end_) end_ = status;
     Finish(call_.End(status));
@@ -186,14 +182,14 @@ class VerifyStream final : public RawBidiReactor, public std::enable_shared_from
   std::shared_ptr<VerifyStream> self_;  // From Start until OnDone.
   grpc::ByteBuffer incoming_;
 
-  std::mutex mutex_;  // Guards the rest.
-  std::deque<std::shared_ptr<Exchange>> exchanges_;
-  Load held_;
-  std::optional<absl::Status> end_;  // Set once no more requests are taken.
-  bool reading_ = false;
-  bool writing_ = false;
-  bool broken_ = false;
-  bool finished_ = false;
+  Mutex mutex_;
+  std::deque<std::shared_ptr<Exchange>> exchanges_ ABSL_GUARDED_BY(mutex_);
+  Load held_ ABSL_GUARDED_BY(mutex_);
+  std::optional<absl::Status> end_ ABSL_GUARDED_BY(mutex_);  // Set once no more requests are taken.
+  bool reading_ ABSL_GUARDED_BY(mutex_) = false;
+  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
+  bool broken_ ABSL_GUARDED_BY(mutex_) = false;
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace

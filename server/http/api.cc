@@ -3,8 +3,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "server/base/text.h"
-#include "server/http/routes.h"
+#include "engine/text/text.h"
+#include "server/http/calc_pow.h"
 
 namespace rxhash::server {
 namespace {
@@ -16,12 +16,15 @@ constexpr char kOpenApi[] =
 
 class HttpApi {
  public:
-  explicit HttpApi(Context& context) : context_(context), routes_(JsonRoutes(context)) {
-    if (context.options.http_algorithm != nullptr) std::ranges::move(SeededRoutes(context), back_inserter(routes_));
+  explicit HttpApi(Context& context) : context_(context), routes_(JsonRoutes()) {
+    routes_.push_back(CalcPowRoute());
+    if (const auto* algorithm = context.options.http_algorithm) {
+      std::ranges::move(SeededRoutes(*algorithm), back_inserter(routes_));
+    }
   }
 
-  HttpListener::Abandon operator()(const HttpRequest& request, HttpListener::Reply reply) const {
-    const absl::string_view origin = HeaderOf(request, "Origin");
+  scheduler::Handle operator()(const HttpRequest& request, HttpListener::Reply reply) const {
+    const absl::string_view origin = request.Header("Origin").value_or("");
     const bool is_foreign = !origin.empty() && !Allows(origin);
     if (!origin.empty() && !is_foreign) {
       reply = ReadableFrom(std::string(origin), std::move(reply));
@@ -40,13 +43,15 @@ class HttpApi {
                     {403, absl::StrCat("--http-origin does not name the origin ", Excerpt(ToStd(origin)), "\n")});
     }
 
-    const auto call = std::make_shared<HttpCall>(context_, route->method, request, std::move(reply), route->describe);
-    const absl::Status admission = call->Admit(request);
+    const std::string client = route->client_is_host ? PeerHost(request.peer) : request.peer;
+    const auto call =
+        std::make_shared<HttpCall>(context_, route->method, request, client, std::move(reply), route->describe);
+    const absl::Status admission = call->Admit(ToStd(request.Header("Authorization").value_or("")));
     return admission.ok() ? route->serve(request, call) : call->Fail(admission);
   }
 
  private:
-  static HttpListener::Abandon Answer(const HttpListener::Reply& reply, HttpResponse response) {
+  static scheduler::Handle Answer(const HttpListener::Reply& reply, HttpResponse response) {
     reply(std::move(response));
     return {};
   }

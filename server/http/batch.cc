@@ -2,7 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "server/base/text.h"
+#include "engine/errors/errors.h"
+#include "engine/text/text.h"
 
 namespace rxhash::server {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 absl::Status EmptyBatch() { return absl::InvalidArgumentError("the batch has no items"); }
 
 absl::Status OverfullBatch() {
-  return absl::OutOfRangeError(absl::StrCat("the batch has more than ", kMaxHttpBatchItems, " items"));
+  return Error(Reason::kTooManyItems, absl::StrCat("the batch has more than ", kMaxHttpBatchItems, " items"));
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace rxhash::server {
 
 inline constexpr size_t kMaxHttpBatchItems = 256;
 
-// Both give 1 to kMaxHttpBatchItems inputs. They fail with OutOfRange if there are more, and otherwise with
-// InvalidArgument and the item at fault.
+// Both give 1 to kMaxHttpBatchItems inputs. They fail with kTooManyItems if there are more, and otherwise name the item
+// at fault.
 
 // Inputs in hex, with any white space between and around them.
 absl::StatusOr<std::vector<std::string>> ParseHexBatch(std::string_view body);

@@ -1,7 +1,7 @@
 // One request to the HTTP API.
 #pragma once
 
-#include "server/api/context.h"
+#include "server/api/call.h"
 #include "server/http/listener.h"
 
 namespace rxhash::server {
@@ -12,42 +12,22 @@ using ErrorResponse = HttpResponse (*)(const absl::Status& error);
 // The HTTP status that follows from an error's reason. It is 503 only if a retry may succeed.
 int HttpStatusOf(const absl::Status& error);
 
-// It must be ended once, by any of the methods from End on.
-class HttpCall {
+// It must be ended once, by End or Fail.
+class HttpCall : public Call {
  public:
-  HttpCall(Context& context, Method method, const HttpRequest& request, HttpListener::Reply reply,
+  HttpCall(Context& context, Method method, const HttpRequest& request, std::string client, HttpListener::Reply reply,
            ErrorResponse describe)
-      : peer_(PeerName(request.peer)), call_(context, method, peer_), reply_(std::move(reply)), describe_(describe) {}
-
-  // Checks the caller's token. Call it before any other thread knows the call.
-  absl::Status Admit(const HttpRequest& request);
-
-  // The client that the scheduler counts the work against: the caller's token if the server has several, and otherwise
-  // its connection or its host.
-  const std::string& ClientByConnection() const { return call_.client(); }
-  std::string ClientByHost() const;
+      : Call(context, method, request.peer, std::move(client)), reply_(std::move(reply)), describe_(describe) {}
 
   void End(const absl::Status& outcome, HttpResponse response) const;
-  void Succeed(HttpResponse response) const { End(absl::OkStatus(), std::move(response)); }
 
-  // These leave nothing to abandon. The first takes the status that the route gives this error.
-  HttpListener::Abandon Fail(const absl::Status& error) const;
-  HttpListener::Abandon FailWith(int status, const absl::Status& error) const;
-  HttpListener::Abandon Malformed(int status, absl::string_view cause) const;
+  // With the status that the route gives this error, unless one is named. It leaves no work to cancel.
+  scheduler::Handle Fail(const absl::Status& error, std::optional<int> status = std::nullopt) const;
 
  private:
-  const std::string peer_;
-  Call call_;
   const HttpListener::Reply reply_;
   const ErrorResponse describe_;
-  bool admitted_ = false;
 };
 using HttpCallPtr = std::shared_ptr<HttpCall>;
-
-// Without white space around it. Empty if it is absent.
-absl::string_view HeaderOf(const HttpRequest& request, std::string_view name);
-
-// In lower case, without its parameters.
-std::string ContentTypeOf(const HttpRequest& request);
 
 }  // namespace rxhash::server

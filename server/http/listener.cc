@@ -11,12 +11,13 @@
 #include <poll.h>
 
 #include <map>
-#include <mutex>
 #include <optional>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/time/time.h"
-#include "server/base/text.h"
+#include "engine/system/status.h"
+#include "server/base/shared_value.h"
 #include "server/net/acceptor.h"
 #include "server/net/event_loop.h"
 
@@ -64,7 +65,7 @@ std::optional<HttpRequest> ReadRequest(evhttp_request* raw) {
   char* host = nullptr;
   uint16_t port = 0;
   evhttp_connection_get_peer(evhttp_request_get_connection(raw), &host, &port);
-  request.peer = Endpoint{host, port}.ToString();
+  request.peer = PeerName(Endpoint{host, port}.ToString());
   return request;
 }
 
@@ -98,14 +99,14 @@ class EventListener final : public HttpListener {
       : loop_(std::move(loop)),
         port_(port),
         max_body_bytes_(options.max_body_bytes),
-        tls_(options.tls),
-        handler_(std::move(handler)) {}
+        needs_tls_(options.tls != nullptr),
+        handler_(std::move(handler)) {
+    tls_.Set(options.tls);
+  }
 
   ~EventListener() override {
     loop_->Stop();
-    for (const auto& [id, exchange] : waiting_) {
-      if (exchange.abandon) exchange.abandon();
-    }
+    for (const auto& [id, exchange] : waiting_) exchange.job.Cancel();
   }
 
   void Listen() {
@@ -127,15 +128,12 @@ class EventListener final : public HttpListener {
     loop_->Start();
   }
 
-  void UseTls(std::shared_ptr<ssl_ctx_st> tls) override {
-    const std::lock_guard lock(tls_mutex_);
-    tls_ = std::move(tls);
-  }
+  void UseTls(std::shared_ptr<ssl_ctx_st> tls) override { tls_.Set(std::move(tls)); }
 
  private:
   struct Exchange {
     evhttp_request* request;
-    Abandon abandon;
+    scheduler::Handle job;
     std::shared_ptr<Connection> connection;
     Connection::Hold work;
   };
@@ -160,9 +158,9 @@ class EventListener final : public HttpListener {
   // loop's next step, when the port can be told.
   bufferevent* NewChannel() {
     bufferevent* channel = nullptr;
-    if (const std::lock_guard lock(tls_mutex_); tls_ == nullptr) {
+    if (!needs_tls_) {
       channel = bufferevent_socket_new(base_, -1, BEV_OPT_CLOSE_ON_FREE);
-    } else if (SSL* session = SSL_new(tls_.get())) {
+    } else if (SSL* session = SSL_new(tls_.Get().get())) {
       channel = bufferevent_openssl_socket_new(base_, -1, session, BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE);
     }
     if (channel == nullptr) return nullptr;
@@ -224,7 +222,7 @@ class EventListener final : public HttpListener {
   // libevent does not watch a connection while its request waits for a reply.
   void CheckHangUps() {
     for (auto& [id, exchange] : waiting_) {
-      if (exchange.abandon && HasHungUp(exchange.request)) std::exchange(exchange.abandon, nullptr)();
+      if (HasHungUp(exchange.request)) std::exchange(exchange.job, {}).Cancel();
     }
     if (!waiting_.empty()) event_add(check_.get(), &kHangUpCheckInterval);
   }
@@ -237,9 +235,8 @@ class EventListener final : public HttpListener {
   const EventLoop::Post post_ = loop_->poster();
   Port& port_;
   const size_t max_body_bytes_;
-  std::mutex tls_mutex_;
-  std::shared_ptr<ssl_ctx_st> tls_;  // Guarded by tls_mutex_.
-  const bool needs_tls_ = tls_ != nullptr;
+  SharedValue<std::shared_ptr<ssl_ctx_st>> tls_;
+  const bool needs_tls_;
   const Handler handler_;
   Owned<evhttp, evhttp_free> http_;
   Owned<event, event_free> check_;
@@ -254,17 +251,16 @@ class EventListener final : public HttpListener {
 
 }  // namespace
 
-const std::string* HttpRequest::Header(std::string_view name) const {
+std::optional<absl::string_view> HttpRequest::Header(absl::string_view name) const {
   for (const auto& [key, value] : headers) {
-    if (absl::EqualsIgnoreCase(key, ToAbsl(name))) return &value;
+    if (absl::EqualsIgnoreCase(key, name)) return absl::StripAsciiWhitespace(value);
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 absl::StatusOr<std::unique_ptr<HttpListener>> HttpListener::Start(Port& port, const Options& options, Handler handler) {
-  absl::StatusOr<std::unique_ptr<EventLoop>> loop = EventLoop::Create();
-  if (!loop.ok()) return loop.status();
-  auto listener = std::make_unique<EventListener>(*std::move(loop), port, options, std::move(handler));
+  RXHASH_ASSIGN_OR_RETURN(std::unique_ptr<EventLoop> loop, EventLoop::Create());
+  auto listener = std::make_unique<EventListener>(std::move(loop), port, options, std::move(handler));
   listener->Listen();
   return listener;
 }

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/scheduler/engine.h"
 #include "server/net/port.h"
 
 struct ssl_ctx_st;
@@ -15,15 +16,17 @@ namespace rxhash::server {
 
 using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
 
+inline constexpr char kJsonType[] = "application/json";
+
 struct HttpRequest {
   std::string method;  // "GET" (also for HEAD), "POST", "OPTIONS", or empty for any other.
   std::string path;
   HttpHeaders headers;
   std::string body;
-  std::string peer;
+  std::string peer;  // As PeerName gives it.
 
-  // Null if absent. Ignores the case of `name`.
-  const std::string* Header(std::string_view name) const;
+  // Without white space around it. Ignores the case of `name`.
+  std::optional<absl::string_view> Header(absl::string_view name) const;
 };
 
 struct HttpResponse {
@@ -38,10 +41,8 @@ class HttpListener {
  public:
   // To be called once, from any thread, at any time; after the listener is gone it does nothing.
   using Reply = std::function<void(HttpResponse)>;
-  // Called at most once, on the loop's thread, if the client hangs up before the reply. May be empty.
-  using Abandon = std::function<void()>;
-  // Runs on the loop's thread, and must not block.
-  using Handler = std::function<Abandon(const HttpRequest&, Reply)>;
+  // Runs on the loop's thread, and must not block. It gives the work to cancel if the client hangs up before the reply.
+  using Handler = std::function<scheduler::Handle(const HttpRequest&, Reply)>;
 
   struct Options {
     size_t max_body_bytes = 0;  // A longer body, chunked or not, gets 413 as soon as it passes this.

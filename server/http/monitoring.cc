@@ -1,3 +1,4 @@
+// The metrics port.
 #include "absl/strings/str_cat.h"
 #include "server/http/routes.h"
 
@@ -10,11 +11,7 @@ HttpResponse ProbeAnswer(const absl::Status& status, const char* good) {
 
 HttpResponse Monitor(const Context& context, const HttpRequest& request) {
   if (request.method != "GET") return {.status = 405, .body = "use GET\n", .headers = {{"Allow", "GET, HEAD"}}};
-  if (request.path == "/metrics") {
-    const LiveState state{context.engine->GetSnapshot(), context.Readiness().ok(), context.calls.count(),
-                          context.ports.GetSnapshot(), context.certificate_expiry};
-    return {200, context.metrics->Scrape(state), "text/plain; version=0.0.4; charset=utf-8"};
-  }
+  if (request.path == "/metrics") return {200, context.Scrape(), "text/plain; version=0.0.4; charset=utf-8"};
   if (request.path == "/readyz") return ProbeAnswer(context.Readiness(), "ready\n");
   if (request.path == "/healthz") return ProbeAnswer(context.Liveness(), "alive\n");
   return {404, "this port has /metrics, /readyz and /healthz\n"};
@@ -27,7 +24,7 @@ HttpListener::Handler NewMonitoringHandler(Context& context) {
     HttpResponse response = Monitor(context, request);
     response.admitted = true;  // This port asks for no token.
     reply(std::move(response));
-    return HttpListener::Abandon();
+    return scheduler::Handle();
   };
 }
 

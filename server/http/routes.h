@@ -1,4 +1,7 @@
-// What the two HTTP ports answer.
+// The two HTTP ports. listener.h reads a request whole and gives it to a handler. On the API's port that is api.cc,
+// which finds the route, admits the caller and gives the route an HttpCall (call.h). The routes are those of three
+// protocols: the proto's methods as JSON (json_routes.cc), monerod's calc_pow (calc_pow.h) and randomx-service's API
+// (seeded_routes.cc). On the metrics port the handler is monitoring.cc, which takes no token and starts no work.
 #pragma once
 
 #include "server/http/call.h"
@@ -10,18 +13,17 @@ struct HttpRoute {
   std::string verb;
   Method method;
   ErrorResponse describe;
-  // For a caller that has been admitted.
-  std::function<HttpListener::Abandon(const HttpRequest&, const HttpCallPtr&)> serve;
+  // For a caller that has been admitted. It gives the work to cancel if the caller hangs up.
+  std::function<scheduler::Handle(const HttpRequest&, const HttpCallPtr&)> serve;
+  // Most callers have a connection for each request in flight, so it is their host that counts as a client.
+  bool client_is_host = true;
 };
 
-// Here and below, `context` must outlive the work of what is returned.
-std::vector<HttpRoute> JsonRoutes(Context& context);    // /v1/hash, /v1/verify and /json_rpc.
-std::vector<HttpRoute> SeededRoutes(Context& context);  // randomx-service's /info, /seed, /hash and /batch.
+std::vector<HttpRoute> JsonRoutes();
+std::vector<HttpRoute> SeededRoutes(const randomx::Algorithm& algorithm);
 
-// The HTTP API: those routes, and /v1/openapi.yaml.
+// `context` must outlive the work of these.
 HttpListener::Handler NewApiHandler(Context& context);
-
-// /metrics, /readyz and /healthz.
 HttpListener::Handler NewMonitoringHandler(Context& context);
 
 }  // namespace rxhash::server

@@ -3,8 +3,10 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "server/base/text.h"
-#include "server/json/reader.h"
+#include "engine/system/status.h"
+#include "engine/text/json_reader.h"
+#include "engine/text/text.h"
+#include "rxhash/v1/rxhash.pb.h"
 
 namespace rxhash::server {
 namespace {
@@ -45,17 +47,18 @@ class MessageReader final : public JsonReader {
  public:
   MessageReader(const Limits& limits, Message& root) : limits_(limits), root_(root) {}
 
-  bool start_object(size_t /*size*/) override {
-    if (levels_.empty()) return Enter(&root_);
-    const Level& level = levels_.back();
-    if (!level.in_array) {
-      return Wants(Field::TYPE_MESSAGE) ? Enter(reflection().MutableMessage(level.message, level.field)) : WrongValue();
-    }
-    absl::Status room = CheckItemCount(size_t{1} + reflection().FieldSize(*level.message, level.field), limits_);
-    return room.ok() ? Enter(reflection().AddMessage(level.message, level.field)) : Stop(std::move(room));
+  absl::Status OnValue(JsonValue value) override {
+    using enum JsonValue::Type;
+    if (levels_.empty()) return value.type == kObject ? Enter(&root_) : Fail("must be an object");
+    Level& level = levels_.back();
+    if (!level.field->is_repeated()) return SetField(*level.message, level.field, std::move(value));
+    if (value.type != (level.in_array ? kObject : kArray)) return WrongValue();
+    if (!std::exchange(level.in_array, true)) return absl::OkStatus();
+    RXHASH_RETURN_IF_ERROR(limits_.CheckItemCount(size_t{1} + reflection().FieldSize(*level.message, level.field)));
+    return Enter(reflection().AddMessage(level.message, level.field));
   }
 
-  bool key(std::string& name) override {
+  absl::Status OnName(std::string name) override {
     Level& level = levels_.back();
     const auto* type = level.message->GetDescriptor();
     const Field* field = type->FindFieldByName(name);
@@ -71,59 +74,21 @@ class MessageReader final : public JsonReader {
       if (other != nullptr) return Fail(absl::StrCat("has both ", NameOf(other), " and ", name));
     }
     level.field = field;
-    return true;
+    return absl::OkStatus();
   }
 
-  bool end_object() override {
+  absl::Status OnEnd() override {
     Level& level = levels_.back();
+    if (std::exchange(level.in_array, false)) return absl::OkStatus();
     level.field = nullptr;
     const auto* type = level.message->GetDescriptor();
     for (int i = 0; i < type->field_count(); ++i) {
       if (!IsRequired(type->field(i)) || level.seen.contains(type->field(i))) continue;
-      return Stop(Refuse(v1::ERROR_REASON_INPUT_MISSING, absl::StrCat(Path(), " has no ", NameOf(type->field(i)))));
+      return Error(Reason::kInputMissing, absl::StrCat(Path(), " has no ", NameOf(type->field(i))));
     }
     levels_.pop_back();
-    return true;
+    return absl::OkStatus();
   }
-
-  bool start_array(size_t /*size*/) override {
-    if (levels_.empty() || levels_.back().in_array || !levels_.back().field->is_repeated()) return WrongValue();
-    levels_.back().in_array = true;
-    return true;
-  }
-
-  bool end_array() override {
-    levels_.back().in_array = false;
-    return true;
-  }
-
-  bool string(std::string& text) override {
-    if (Wants(Field::TYPE_STRING)) return SetString(std::move(text));
-    if (Wants(Field::TYPE_BYTES)) {
-      std::optional<std::string> bytes = FromHex(text);
-      return bytes ? SetString(*std::move(bytes)) : WrongValue();
-    }
-    const auto* value = Wants(Field::TYPE_ENUM) ? levels_.back().field->enum_type()->FindValueByName(text) : nullptr;
-    if (value == nullptr) return WrongValue();
-    reflection().SetEnum(levels_.back().message, levels_.back().field, value);
-    return true;
-  }
-
-  bool boolean(bool value) override {
-    if (!Wants(Field::TYPE_BOOL)) return WrongValue();
-    reflection().SetBool(levels_.back().message, levels_.back().field, value);
-    return true;
-  }
-
-  bool number_unsigned(uint64_t value) override {
-    if (!Wants(Field::TYPE_STRING) || !IsDifficulty(levels_.back().field)) return WrongValue();
-    return SetString(std::to_string(value));
-  }
-
-  // Null is refused because JavaScript writes it for NaN, and a check that was asked for would be left out.
-  bool null() override { return WrongValue(); }
-  bool number_integer(int64_t /*negative*/) override { return WrongValue(); }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return WrongValue(); }
 
  private:
   // An object that has begun and not ended.
@@ -136,23 +101,34 @@ class MessageReader final : public JsonReader {
 
   const google::protobuf::Reflection& reflection() const { return *levels_.back().message->GetReflection(); }
 
-  bool Wants(Field::Type type) const {
-    return !levels_.empty() && !levels_.back().field->is_repeated() && levels_.back().field->type() == type;
+  // Null is refused because JavaScript writes it for NaN, and a check that was asked for would be left out.
+  absl::Status SetField(Message& message, const Field* field, JsonValue value) {
+    using enum JsonValue::Type;
+    const auto is = [&](Field::Type wanted, JsonValue::Type given) {
+      return field->type() == wanted && value.type == given;
+    };
+    if (is(Field::TYPE_MESSAGE, kObject)) return Enter(reflection().MutableMessage(&message, field));
+    if (is(Field::TYPE_BOOL, kBoolean)) {
+      reflection().SetBool(&message, field, value.text == "true");
+    } else if (is(Field::TYPE_STRING, kString) || (value.whole && IsDifficulty(field))) {
+      reflection().SetString(&message, field, std::move(value.text));
+    } else if (auto bytes = is(Field::TYPE_BYTES, kString) ? FromHex(value.text) : std::nullopt) {
+      reflection().SetString(&message, field, *std::move(bytes));
+    } else if (is(Field::TYPE_ENUM, kString) && field->enum_type()->FindValueByName(value.text) != nullptr) {
+      reflection().SetEnum(&message, field, field->enum_type()->FindValueByName(value.text));
+    } else {
+      return WrongValue();
+    }
+    return absl::OkStatus();
   }
 
-  bool Enter(Message* message) {
+  absl::Status Enter(Message* message) {
     levels_.push_back({message});
-    return true;
+    return absl::OkStatus();
   }
 
-  bool SetString(std::string value) {
-    reflection().SetString(levels_.back().message, levels_.back().field, std::move(value));
-    return true;
-  }
-
-  bool WrongValue() { return Fail("must be " + (levels_.empty() ? "an object" : ExpectedValue(levels_.back().field))); }
-
-  bool Fail(const std::string& fault) { return Malformed(absl::StrCat(Path(), " ", fault)); }
+  absl::Status WrongValue() const { return Fail("must be " + ExpectedValue(levels_.back().field)); }
+  absl::Status Fail(const std::string& fault) const { return absl::InvalidArgumentError(Path() + " " + fault); }
 
   // Where the parser is, such as "items[2].input".
   std::string Path() const {
@@ -194,7 +170,7 @@ std::string ValueToJson(const Message& message, const Field* field) {
 }  // namespace
 
 absl::Status MessageFromJson(std::string_view text, const Limits& limits, Message& message) {
-  return MessageReader(limits, message).Read(text);
+  return MessageReader(limits, message).Read(text, {.subject = "the request"});
 }
 
 std::string MessageToJson(const Message& message) {

@@ -1,9 +1,11 @@
-// The API's messages as JSON: the proto's own field names, bytes in hex, and enum values by name.
+// Requests in JSON, for the HTTP and pool ports. This header reads and writes the proto's messages, with its own field
+// names, bytes in hex, and enum values by name. Protobuf's own JSON has bytes in base64, takes null for absent, and
+// counts no items. one_hash.h reads the small objects of other programs' protocols.
 #pragma once
 
 #include <google/protobuf/message.h>
 
-#include "server/api/validate.h"
+#include "server/config/options.h"
 
 namespace rxhash::server {
 

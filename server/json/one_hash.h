@@ -1,32 +1,21 @@
-// Two protocols of other programs that ask for one hash: MoneroOcean's verifier, and monerod's calc_pow.
-// docs/guides/pool.md describes them.
+// What monerod's calc_pow and MoneroOcean's verifier have in common: a small JSON object that asks for one hash.
 #pragma once
 
-#include "rxhash/v1/rxhash.pb.h"
-#include "server/api/validate.h"
+#include "engine/text/json_tree.h"
+#include "server/api/call.h"
 
 namespace rxhash::server {
 
-// The longest request of either: the longest input in hex, and room for the other fields.
-size_t MaxOneHashBytes(const Limits& limits);
+// The longest input in hex, and room for the other fields.
+size_t MaxOneHashBytes(const Options& options);
 
-// The pool punishes a miner for any hash but the one that it expects. So this refuses whatever could be read in two
-// ways: an unknown or repeated field, a missing algorithm, a key that is no seed hash, a proof by commitment.
-absl::StatusOr<v1::HashRequest> ReadPoolLine(std::string_view line, const Limits& limits);
+absl::StatusOr<nlohmann::json> ReadSmallObject(std::string_view text, const Options& options);
 
-// It has a "result" only if there is a hash.
-std::string PoolReply(const absl::StatusOr<std::string>& hash);
+// Null if it is absent or of another type.
+const std::string* StringIn(const nlohmann::json& object, const char* name);
 
-// What monerod answers with if it has read no id.
-inline constexpr char kUnreadCallId[] = "0";
-
-struct CalcPowCall {
-  std::string id = kUnreadCallId;  // As JSON.
-  absl::StatusOr<v1::HashRequest> request;
-};
-CalcPowCall ReadCalcPow(std::string_view body, const Limits& limits);
-
-// An error has monerod's code for its cause.
-std::string CalcPowReply(std::string_view id, const absl::StatusOr<std::string>& hash);
+// From `seed_hash` and the blob of that name. A fault of the blob is kInputMissing.
+absl::StatusOr<BareRequest> OneHashRequest(const randomx::Algorithm& algorithm, const nlohmann::json& fields,
+                                           const char* blob_name);
 
 }  // namespace rxhash::server

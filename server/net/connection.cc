@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "server/base/text.h"
+#include "engine/text/text.h"
 
 namespace rxhash::server {
 namespace {
@@ -57,8 +57,9 @@ Connection::Hold Connection::HoldAnswer(size_t bytes) {
           }};
 }
 
-// Neither gRPC nor libevent tells how much of a request it holds. So this takes what the kernel has received, less
-// what the handlers have taken. Each guess favours the client, and so no error adds up over a connection's life.
+// Neither gRPC nor libevent tells how much of a request it holds, or can limit that for one connection. So this takes
+// what the kernel has received, less what the handlers have taken. Each guess favours the client, and so no error adds
+// up over a connection's life.
 bool Connection::Measure() {
   const size_t taken = taken_bytes_.exchange(0);  // First, since these bytes must be among those that have arrived.
   tcp_info info{};

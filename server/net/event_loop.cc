@@ -9,22 +9,25 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "engine/system/mutex.h"
 #include "server/base/log.h"
 
 namespace rxhash::server {
 
 struct EventLoop::Mailbox {
   void RunTasks() {
-    std::unique_lock lock(mutex);
-    const auto taken = std::exchange(tasks, {});
-    lock.unlock();
+    std::vector<std::function<void()>> taken;
+    {
+      const MutexLock lock(mutex);
+      taken.swap(tasks);
+    }
     for (const auto& task : taken) task();
   }
 
   Owned<event, event_free> wake;
-  std::mutex mutex;  // Guards the rest.
-  std::vector<std::function<void()>> tasks;
-  bool stopped = false;
+  Mutex mutex;
+  std::vector<std::function<void()>> tasks ABSL_GUARDED_BY(mutex);
+  bool stopped ABSL_GUARDED_BY(mutex) = false;
 };
 
 absl::StatusOr<std::unique_ptr<EventLoop>> EventLoop::Create() {
@@ -53,7 +56,7 @@ EventLoop::~EventLoop() {
 
 EventLoop::Post EventLoop::poster() const {
   return [mailbox = mailbox_](std::function<void()> task) {
-    const std::lock_guard lock(mailbox->mutex);
+    const MutexLock lock(mailbox->mutex);
     if (mailbox->stopped) return;
     mailbox->tasks.push_back(std::move(task));
     event_active(mailbox->wake.get(), 0, 0);
@@ -67,7 +70,7 @@ void EventLoop::Start() {
 void EventLoop::Stop() {
   constexpr timeval kFlushTime = {0, 50'000};
   {
-    const std::lock_guard lock(mailbox_->mutex);
+    const MutexLock lock(mailbox_->mutex);
     mailbox_->stopped = true;
   }
   if (!thread_.joinable()) return;

@@ -64,30 +64,30 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Bind(std::string name, const Endpoin
 Port::~Port() { close(socket_); }
 
 bool Port::MayAccept() {
-  const std::lock_guard lock(mutex_);
-  const auto has_room = [this] { return by_socket_.size() + closing_.size() < limit_ + kSpareDescriptors; };
-  if (has_room()) return true;
+  const MutexLock lock(mutex_);
+  if (by_socket_.size() + closing_.size() < limit_ + kSpareDescriptors) return true;
   std::erase_if(closing_, [](const auto& connection) { return !connection->IsOpen(); });
-  return has_room();
+  return by_socket_.size() + closing_.size() < limit_ + kSpareDescriptors;
 }
 
 std::shared_ptr<Connection> Port::Add(int socket) {
   has_accepted_ = true;
   auto added = std::make_shared<Connection>(socket, PeerName(EndOf(socket, getpeername).ToString()));
-  std::unique_lock lock(mutex_);
-  if (const auto earlier = by_socket_.find(socket); earlier != by_socket_.end())
-    Forget(std::shared_ptr(earlier->second));
   std::shared_ptr<Connection> surplus;
-  while (by_socket_.size() >= limit_ && surplus == nullptr) {
-    surplus = LeastNeeded();
-    if (surplus == nullptr) {
-      surplus = added;
-    } else if (!surplus->IsOpen()) {
-      Forget(std::exchange(surplus, nullptr));
+  {
+    const MutexLock lock(mutex_);
+    if (const auto earlier = by_socket_.find(socket); earlier != by_socket_.end())
+      Forget(std::shared_ptr(earlier->second));
+    while (by_socket_.size() >= limit_ && surplus == nullptr) {
+      surplus = LeastNeeded();
+      if (surplus == nullptr) {
+        surplus = added;
+      } else if (!surplus->IsOpen()) {
+        Forget(std::exchange(surplus, nullptr));
+      }
     }
+    by_socket_[socket] = by_peer_[added->peer()] = added;
   }
-  by_socket_[socket] = by_peer_[added->peer()] = added;
-  lock.unlock();
   if (surplus != nullptr) Cut(surplus, CutReason::kConnectionLimit);
   return added;
 }
@@ -107,7 +107,7 @@ std::shared_ptr<Connection> Port::LeastNeeded() const {
   return known == nullptr || stranger_count > limit_ / 4 ? stranger : known;
 }
 
-// Needs mutex_. False if it was forgotten already.
+// False if it was forgotten already.
 bool Port::Forget(const std::shared_ptr<Connection>& connection) {
   const auto erase = [&](auto& map, const auto& key) {
     const auto found = map.find(key);
@@ -121,14 +121,14 @@ bool Port::Forget(const std::shared_ptr<Connection>& connection) {
 
 std::shared_ptr<Connection> Port::Find(std::string_view peer) const {
   const std::string name = PeerName(peer);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_peer_.find(name);
   return found != by_peer_.end() ? found->second : std::make_shared<Connection>();
 }
 
 void Port::Cut(const std::shared_ptr<Connection>& connection, CutReason reason) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!Forget(connection)) return;
     closing_.push_back(connection);
     ++cut_counts_[static_cast<size_t>(reason)];
@@ -141,13 +141,13 @@ void Port::Cut(const std::shared_ptr<Connection>& connection, CutReason reason) 
 std::vector<std::shared_ptr<Connection>> Port::Measure() {
   std::vector<std::shared_ptr<Connection>> connections;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::erase_if(closing_, [](const auto& connection) { return !connection->IsOpen(); });
     for (const auto& [socket, connection] : by_socket_) connections.push_back(connection);
   }
   std::erase_if(connections, [this](const auto& connection) {
     if (connection->Measure()) return false;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     Forget(connection);
     return true;
   });
@@ -160,7 +160,7 @@ bool Port::IsStuck() {
 }
 
 PortSnapshot Port::GetSnapshot() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return {name_, by_socket_.size(), limit_, cut_counts_};
 }
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <vector>
 
+#include "engine/system/mutex.h"
 #include "server/config/endpoint.h"
 #include "server/net/connection.h"
 
@@ -62,8 +62,8 @@ class Port {
  private:
   Port(std::string name, Endpoint endpoint, int socket)
       : name_(std::move(name)), endpoint_(std::move(endpoint)), socket_(socket) {}
-  std::shared_ptr<Connection> LeastNeeded() const;
-  bool Forget(const std::shared_ptr<Connection>& connection);
+  std::shared_ptr<Connection> LeastNeeded() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Forget(const std::shared_ptr<Connection>& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string name_;
   const Endpoint endpoint_;
@@ -71,11 +71,11 @@ class Port {
   std::atomic<size_t> limit_ = 1;
   std::atomic<bool> has_accepted_ = false;
 
-  mutable std::mutex mutex_;  // Guards the rest.
-  std::map<int, std::shared_ptr<Connection>> by_socket_;
-  std::map<std::string, std::shared_ptr<Connection>> by_peer_;
-  std::vector<std::shared_ptr<Connection>> closing_;
-  std::array<uint64_t, kCutReasons.size()> cut_counts_{};
+  mutable Mutex mutex_;
+  std::map<int, std::shared_ptr<Connection>> by_socket_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::shared_ptr<Connection>> by_peer_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Connection>> closing_ ABSL_GUARDED_BY(mutex_);
+  std::array<uint64_t, kCutReasons.size()> cut_counts_ ABSL_GUARDED_BY(mutex_){};
 };
 
 }  // namespace rxhash::server

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "engine/system/status.h"
 #include "server/base/process.h"
 
 namespace rxhash::server {
@@ -35,10 +36,9 @@ void CutLargeHolders(std::vector<Holder> holders, size_t excess_bytes, size_t sm
 
 }  // namespace
 
-absl::StatusOr<Port*> Ports::Open(std::string name, const Endpoint& endpoint) {
-  absl::StatusOr<std::unique_ptr<Port>> port = Port::Bind(std::move(name), endpoint);
-  if (!port.ok()) return port.status();
-  ports_.push_back(*std::move(port));
+absl::Status Ports::Open(std::string name, const Endpoint& endpoint) {
+  RXHASH_ASSIGN_OR_RETURN(std::unique_ptr<Port> port, Port::Bind(std::move(name), endpoint));
+  ports_.push_back(std::move(port));
 
   const size_t limit = DescriptorLimit();
   const size_t kept = OpenDescriptorCount() + kReservedDescriptors + ports_.size() * Port::kSpareDescriptors;
@@ -47,7 +47,12 @@ absl::StatusOr<Port*> Ports::Open(std::string name, const Endpoint& endpoint) {
         absl::StrCat("the limit of ", limit, " open files (ulimit -n) leaves none for connections"));
   }
   for (const auto& each : ports_) each->set_limit(std::min(connection_limit_, (limit - kept) / ports_.size()));
-  return ports_.back().get();
+  return absl::OkStatus();
+}
+
+Port* Ports::Named(std::string_view name) const {
+  const auto found = std::ranges::find(ports_, name, &Port::name);
+  return found != ports_.end() ? found->get() : nullptr;
 }
 
 Duration Ports::Enforce() {

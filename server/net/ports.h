@@ -1,4 +1,7 @@
-// All of the server's ports, and what they share: the process's descriptors and the budget for bytes in flight.
+// The server's sockets, whatever protocol they speak. A Port (port.h) listens, and limits its connections. A Connection
+// (connection.h) counts the bytes that one client makes the server hold. Ports (here) divides the process's descriptors
+// between the ports, and cuts connections when their bytes pass one budget. The libraries that speak the protocols own
+// the sockets: acceptor.h hands them over, and event_loop.h runs libevent for those that use it.
 #pragma once
 
 #include "server/net/port.h"
@@ -17,7 +20,10 @@ class Ports {
   Ports(size_t connection_limit, size_t byte_limit) : connection_limit_(connection_limit), byte_limit_(byte_limit) {}
 
   // Binds a port, and divides the descriptors anew among all. The port lives as long as this.
-  absl::StatusOr<Port*> Open(std::string name, const Endpoint& endpoint);
+  absl::Status Open(std::string name, const Endpoint& endpoint);
+
+  // Null if there is none.
+  Port* Named(std::string_view name) const;
 
   const std::vector<std::unique_ptr<Port>>& all() const { return ports_; }
 

@@ -8,10 +8,11 @@
 
 #include <map>
 
-#include "server/api/jobs.h"
+#include "engine/system/status.h"
 #include "server/json/one_hash.h"
 #include "server/net/acceptor.h"
 #include "server/net/event_loop.h"
+#include "server/pool/line.h"
 
 namespace rxhash::server {
 namespace {
@@ -47,7 +48,7 @@ class PoolSession : public std::enable_shared_from_this<PoolSession> {
   // What follows the request is read and dropped, since closing with unread bytes would reset the connection and
   // could lose the reply. As much again as the longest request is enough of that.
   void OnBytes() {
-    const size_t limit = MaxOneHashBytes(context_.options.limits);
+    const size_t limit = MaxOneHashBytes(context_.options);
     evbuffer* input = bufferevent_get_input(channel_.get());
     std::string bytes(evbuffer_get_length(input), '\0');
     evbuffer_remove(input, bytes.data(), bytes.size());
@@ -74,17 +75,16 @@ class PoolSession : public std::enable_shared_from_this<PoolSession> {
     connection_->NoteTaken(line_.size());
     work_ = connection_->HoldWork(0);
     const std::string& peer = connection_->peer();
-    const Done<std::string> done = [call = std::make_shared<Call>(context_, Method::kPoolHash, peer),
-                                    post = loop_.poster(),
-                                    session = weak_from_this()](const absl::StatusOr<std::string>& hash) {
-      call->End(hash.status());
-      post([session, reply = PoolReply(hash)] {
-        if (const std::shared_ptr<PoolSession> alive = session.lock()) alive->Send(reply);
-      });
-    };
     // Each share has a connection of its own, so it is the host that counts as a client.
-    job_ = SubmitOne(context_, ReadPoolLine(std::exchange(line_, {}), context_.options.limits),
-                     {.client = PeerHost(peer)}, done);
+    const auto call = std::make_shared<Call>(context_, Method::kPoolHash, peer, PeerHost(peer));
+    const Done<std::vector<Hash256>> done =
+        [call, post = loop_.poster(), session = weak_from_this()](const absl::StatusOr<std::vector<Hash256>>& hashes) {
+          call->Record(hashes.status());
+          post([session, reply = PoolReply(hashes)] {
+            if (const std::shared_ptr<PoolSession> alive = session.lock()) alive->Send(reply);
+          });
+        };
+    job_ = OrAnswer(call->HashBare(ReadPoolLine(std::exchange(line_, {}), context_.options), done), done);
   }
 
   void Send(const std::string& reply) {
@@ -149,9 +149,8 @@ class EventPoolListener final : public PoolListener {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PoolListener>> PoolListener::Start(Context& context, Port& port) {
-  absl::StatusOr<std::unique_ptr<EventLoop>> loop = EventLoop::Create();
-  if (!loop.ok()) return loop.status();
-  return std::make_unique<EventPoolListener>(context, port, *std::move(loop));
+  RXHASH_ASSIGN_OR_RETURN(std::unique_ptr<EventLoop> loop, EventLoop::Create());
+  return std::make_unique<EventPoolListener>(context, port, std::move(loop));
 }
 
 }  // namespace rxhash::server

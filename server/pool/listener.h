@@ -1,4 +1,6 @@
-// The port of MoneroOcean's verifier protocol: each connection sends one line, gets one line, and is closed.
+// The port of MoneroOcean's verifier protocol: each connection sends one line, gets one line, and is closed. The
+// listener (here) keeps a session for each connection, and line.h reads the one and writes the other. This is the
+// smallest protocol, and the one to copy for a new one.
 #pragma once
 
 #include "server/api/context.h"

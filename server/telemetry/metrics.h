@@ -1,13 +1,9 @@
-// The Prometheus metrics. docs/reference/metrics.md describes them.
+// What the server tells its operator. Metrics (here) counts the engine's events and the calls as they happen, and a
+// scrape adds what readings.h reads off the server's state. docs/reference/metrics.md describes every series.
 #pragma once
 
-#include "engine/scheduler/types/observer.h"
-#include "engine/service/devices.h"
+#include "engine/service/service.h"
 #include "server/net/ports.h"
-
-namespace rxhash::v1 {
-enum ErrorReason : int;
-}
 
 namespace rxhash::server {
 
@@ -32,6 +28,11 @@ enum class Method {
 
 const char* MethodName(Method method);
 
+// Whether the server ended the call, and not the caller or its deadline.
+inline bool IsRejection(Reason reason) { return reason != Reason::kCancelled && reason != Reason::kDeadlineExceeded; }
+
+inline const char* BackendLabel(const DeviceInfo& device) { return device.kind == DeviceKind::kGpu ? "cuda" : "cpu"; }
+
 // What a device has done since the start.
 struct DeviceTotals {
   uint64_t light_hash_count = 0;
@@ -39,13 +40,12 @@ struct DeviceTotals {
   uint64_t batch_count = 0;
   uint64_t mismatch_count = 0;
   double busy_seconds = 0;
-  std::optional<cuda::StageSeconds> stages;
-  std::optional<cuda::KeyKernels> key_kernels;
 };
 
 // What can only be known at the time of a scrape.
 struct LiveState {
-  scheduler::EngineSnapshot engine;
+  const service::Service& service;
+  std::chrono::system_clock::time_point start_date;
   bool ready = false;
   size_t open_call_count = 0;
   PortsSnapshot ports;
@@ -55,12 +55,11 @@ struct LiveState {
 // Counts what the engine and the handlers report. Thread-safe.
 class Metrics : public scheduler::EngineObserver {
  public:
-  // The back ends must be alive during every later call.
   static std::unique_ptr<Metrics> Create(const service::Devices& devices);
 
   virtual void CountCall(Method method, const absl::Status& status) = 0;
   virtual void ObserveDuration(Method method, double seconds) = 0;
-  virtual void CountItemError(v1::ErrorReason reason) = 0;
+  virtual void CountItemError(Reason reason) = 0;
 
   virtual DeviceTotals TotalsOf(const DeviceInfo& device) = 0;
 

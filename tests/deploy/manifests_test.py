@@ -225,7 +225,7 @@ class OtherFilesTest(unittest.TestCase):
         shipped = DEPLOY / "systemd/rxhashd.conf"
         check_settings("--config", shipped)
         names = re.findall(r"^# ([\w-]+) = ", shipped.read_text(), re.MULTILINE)
-        self.assertLessEqual(set(names), set(re.findall(r"--([\w-]+)", run(BIN / "rxhashd", "--help"))))
+        self.assertLessEqual(set(names), set(re.findall(r"--([\w-]+)", run(BIN / "rxhashd", "--help-all"))))
 
     def test_root_checks_the_services_files_with_the_services_rights(self) -> None:
         if subprocess.run(["unshare", "--mount", "true"], check=False, capture_output=True).returncode != 0:

@@ -62,6 +62,10 @@ class AlgorithmsTest(unittest.TestCase):
         local = ("env", f"RXHASH_ALGORITHM_FILE={file}", "RXHASH_SELF_TEST=false", BIN / "rxhash", "--server=local")
         self.assertIn("known example/wow hash wrong", run(*local, "info", status=2))
 
+    def test_a_whole_number_may_have_a_point(self) -> None:
+        file = self.changed_example(version=1.0, program_count=16.0)
+        run(BIN / "rxhashd", "--check-config", "--algorithm-file", file)
+
     def test_what_cannot_run_is_refused_with_the_limit(self) -> None:
         cases: tuple[tuple[dict[str, object], str], ...] = (
             ({"program_size": 512}, "program_size must be a whole number from 64 to 384"),
@@ -74,6 +78,7 @@ class AlgorithmsTest(unittest.TestCase):
             ({"programs": 8}, 'no field "programs"'),
             ({"known_answer": None}, "known_answer is missing"),
             ({"version": 2}, "version can only be the number 1"),
+            ({"version": 1.5}, "version can only be the number 1"),
             ({"salt": "short"}, "8 to 64 bytes"),
             ({"name": "randomx"}, "already means rx/0"),
             ({"name": 'a"b'}, "lower-case letters"),

@@ -1,22 +1,19 @@
-"""What pools call without our client: JSON, the pool port, calc_pow and the Node.js example, on real hashes."""
+"""What pools call without our client: JSON, the pool port and calc_pow, on real hashes."""
 
 import contextlib
 import http.client
 import json
-import shutil
 import signal
 import socket
 import subprocess
-import threading
 import time
 import unittest
-from collections.abc import Callable
 from pathlib import Path
 from typing import IO, ClassVar
 
 import grpc
 import yaml
-from client_support import ENVIRONMENT, free_ports, read_table, rxhash
+from client_support import ENVIRONMENT, free_ports, read_table
 from deploy_support import (
     BIN,
     BLOCK_BLOB,
@@ -30,7 +27,6 @@ from deploy_support import (
     background,
     needs,
     read_until,
-    run,
     scratch_folder,
     serve,
 )
@@ -38,7 +34,6 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from monero_node import LOGIN, WALLET, Json, monerod
 from rxhash.v1 import rxhash_pb2 as api
 from rxhash.v1.rxhash_pb2_grpc import RxHashServiceStub
-from stand_in_server import StandInServer, refuse
 
 try:
     import jsonschema
@@ -282,68 +277,3 @@ class FrontsTest(unittest.TestCase):
             process.send_signal(blow)
             self.assertEqual(node.call("calc_pow", CALC_POW), BLOCK_HASH)
             process.send_signal(signal.SIGCONT)
-
-    @needs("npm")
-    def test_the_node_example(self) -> None:
-        folder = scratch_folder(self) / "client/node"
-        shutil.copytree(ROOT / "client/node", folder, ignore=shutil.ignore_patterns("node_modules"))
-        (folder / "../../proto").symlink_to(ROOT / "proto")
-        run("npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit", cwd=folder)
-
-        def verify(*arguments: str, servers: str = self.server.grpc, status: int = 0) -> str:
-            return run("node", "verify_share.js", servers, *arguments, cwd=folder, status=status)
-
-        share = (BLOCK_KEY, BLOCK_BLOB, "100000", BLOCK_DIFFICULTY)
-        self.assertEqual(verify(*share, BLOCK_HASH), f"valid {BLOCK_HASH} block\n")
-        self.assertEqual(verify(*share, "00" * 32, status=1), f"hash_mismatch {BLOCK_HASH} -\n")
-        self.assertIn("low_difficulty", verify(BLOCK_KEY, BLOCK_BLOB, "0x" + "f" * 20, status=1))
-        self.assertIn("blob is not whole bytes of hex", verify(BLOCK_KEY, BLOCK_BLOB + "zz", "1", status=2))
-        self.assertIn("error: ", verify(BLOCK_KEY, BLOCK_BLOB, "0", status=2))
-        absent = f"127.0.0.1:{free_ports(1)[0]}"
-        self.assertEqual(verify(*share[:3], servers=f"{absent},{self.server.grpc}"), f"valid {BLOCK_HASH} -\n")
-
-        script = """
-            const { NotComputed, Verifier } = require(".");
-            const [server, absent, seedHash, blob] = process.argv.slice(1);
-            const [good, lost] = [new Verifier([server]), new Verifier([absent], { timeoutMs: 300 })];
-            good.keepWarm({ seed_hash: seedHash, next_seed_hash: "" })
-              .then(() => lost.verify({ seedHash, blob, difficulty: 1n }))
-              .catch((error) => console.log(error instanceof NotComputed));
-        """
-        self.assertEqual(run("node", "-e", script, self.server.grpc, absent, *share[:2], cwd=folder), "true\n")
-        held = rxhash(self.server.grpc, "keys", "--json").objects
-        self.assertEqual([key["key"] for key in held if key["pinned"]], [BLOCK_KEY])
-        self.check_node_retries(folder)
-
-    def check_node_retries(self, folder: Path) -> None:
-        good, bad = self.enterContext(StandInServer()), self.enterContext(StandInServer())
-        thaw = threading.Event()
-        self.addCleanup(thaw.set)
-        script = """
-            const [hash, ...servers] = process.argv.slice(1);
-            const verifier = new (require(".").Verifier)(servers, { timeoutMs: 6000 });
-            const say = (promise) => promise.then((it) => it?.verdict, (it) => it.constructor.name).then(console.log);
-            (async () => {
-              for (let i = 0; i < 4; ++i) await say(verifier.verify({ seedHash: hash, blob: hash, difficulty: 1 }));
-              await say(verifier.keepWarm({ next_seed_hash: "" }));
-              verifier.close();
-            })();
-        """
-
-        def outcomes(fault: Callable[[grpc.ServicerContext], object]) -> tuple[list[str], int]:
-            """What the script says of its shares, and how many of them the bad server was sent."""
-            calls = []
-
-            def fail(request: object, context: grpc.ServicerContext) -> None:
-                calls.append(request)
-                fault(context)
-
-            bad.before_batch = fail
-            *said, warmed = run("node", "-e", script, BLOCK_KEY, bad.address, good.address, cwd=folder).split()
-            self.assertEqual(warmed, "TypeError")
-            return said, len(calls)
-
-        internal = grpc.StatusCode.INTERNAL
-        self.assertEqual(outcomes(lambda context: thaw.wait()), (["valid"] * 4, 1))
-        self.assertEqual(outcomes(lambda context: context.abort(internal, "a proxy's reset")), (["valid"] * 4, 2))
-        self.assertEqual(outcomes(lambda it: refuse(it, internal, "INTERNAL")), (["NotComputed", "valid"] * 2, 2))

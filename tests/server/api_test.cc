@@ -4,8 +4,8 @@
 
 #include <future>
 
-#include "server/api/errors.h"
-#include "server/base/text.h"
+#include "engine/text/text.h"
+#include "server/api/call.h"
 #include "tests/server/fixture.h"
 
 namespace rxhash::test {
@@ -37,7 +37,7 @@ std::vector<std::string> Judgements(const v1::VerifyResponse& response) {
   std::vector<std::string> names;
   for (const v1::VerifyResult& result : response.results()) {
     EXPECT_EQ(result.has_error(), result.verdict() == v1::VERDICT_UNSPECIFIED);
-    names.push_back(result.has_error() ? server::ReasonName(result.error().reason())
+    names.push_back(result.has_error() ? v1::ErrorReason_Name(result.error().reason()).substr(sizeof "ERROR_REASON")
                                        : v1::Verdict_Name(result.verdict()).substr(sizeof "VERDICT"));
   }
   return names;
@@ -46,7 +46,14 @@ std::vector<std::string> Judgements(const v1::VerifyResponse& response) {
 // A block with no outputs and no transactions. `height` is a varint in hex.
 std::string BareBlock(char major_version, std::string_view height = "05") {
   const std::string header = std::string{major_version, major_version, 0} + std::string(36, 'p');
-  return header + *server::FromHex("020001ff" + std::string(height) + "00000000");
+  return header + *rxhash::FromHex("020001ff" + std::string(height) + "00000000");
+}
+
+TEST(Reasons, HaveTheProtosNamesAndNumbers) {
+  for (const Reason reason : kReasons) {
+    EXPECT_EQ("ERROR_REASON_" + server::ApiName(reason), v1::ErrorReason_Name(static_cast<v1::ErrorReason>(reason)));
+    EXPECT_EQ(Classify(Error(reason, "cause")), reason);
+  }
 }
 
 TEST_F(Api, HashesMixedKeysAlgorithmsAndLengthsInOrder) {

@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "server/base/text.h"
+#include "engine/text/text.h"
 #include "tests/server/fixture.h"
 #include "tests/server/rude_clients.h"
 #include "tests/support/server_process.h"
@@ -48,7 +48,7 @@ class BadDay : public ::testing::Test {
     const auto answer = Invoke(*stub_, &Stub::Hash, request);
     if (answer.outcome != "OK") return answer.outcome;
     const v1::HashResult& result = answer.response.results(0);
-    return result.has_error() ? v1::ErrorReason_Name(result.error().reason()) : server::ToHex(result.hash());
+    return result.has_error() ? v1::ErrorReason_Name(result.error().reason()) : rxhash::ToHex(result.hash());
   }
 
   std::string InfoAsNewClient() const {
@@ -258,7 +258,7 @@ class LostDevice : public FakeServerTest {
   std::string Verdict() const {
     const uint64_t round = server_->watchdog().round_count();
     Eventually([&] { return server_->watchdog().round_count() > round + 10; });
-    return std::string(server_->watchdog().Verdict().message());
+    return std::string(server_->watchdog().fatal_fault().message());
   }
 };
 
@@ -285,7 +285,7 @@ TEST_F(LostDevice, AServerThatNeedsAGpuIsNeverReadyIfItsOwnFailsTheSelfTest) {
   const randomx::Algorithm* algorithm = randomx::FindAlgorithm("rx/0");
   options.engine.known_answers = {
       {algorithm, "k", "a", FakeHash(*algorithm, AsBytes(std::string_view("k")), AsBytes(std::string_view("a")))}};
-  server::Devices devices{.build_cache = caches_.builder()};
+  service::Devices devices{.build_cache = caches_.builder()};
   devices.backends.push_back(cpu_.Open());
   devices.backends.push_back(gpu_.Open());
   server_ = server::Server::Start(options, std::move(devices)).value();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "absl/strings/ascii.h"
-#include "server/base/text.h"
+#include "engine/text/text.h"
 #include "server/http/batch.h"
 
 namespace rxhash::test {
@@ -12,7 +12,7 @@ inline bool BatchParsersHold(std::string_view body) {
   const auto sound = [](const auto& inputs, std::string_view expected, auto spell) {
     if (!inputs.ok()) {
       const absl::Status& status = inputs.status();
-      return (absl::IsInvalidArgument(status) || absl::IsOutOfRange(status)) && !status.message().empty();
+      return absl::IsInvalidArgument(status) && !status.message().empty();
     }
     std::string spelled;
     for (const std::string& input : *inputs) spelled += spell(input);
@@ -27,7 +27,7 @@ inline bool BatchParsersHold(std::string_view body) {
     }
   }
   return sound(server::ParseHexBatch(body), words,
-               [](const std::string& input) { return server::ToHex(input) + ' '; }) &&
+               [](const std::string& input) { return rxhash::ToHex(input) + ' '; }) &&
          sound(server::ParseBinaryBatch(body), body,
                [](const std::string& input) { return static_cast<char>(input.size()) + input; });
 }

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "engine/errors/errors.h"
 #include "tests/server/batch_properties.h"
 
 namespace rxhash::server {
@@ -30,9 +31,9 @@ TEST(HttpBatch, HoldsUpTo256Items) {
   std::string hex;
   for (int i = 0; i < 256; ++i) hex += "00 ";
   EXPECT_EQ(ParseHexBatch(hex)->size(), 256);
-  EXPECT_TRUE(absl::IsOutOfRange(ParseHexBatch(hex + "00").status()));
+  EXPECT_EQ(ReasonOf(ParseHexBatch(hex + "00").status()), Reason::kTooManyItems);
   EXPECT_EQ(ParseBinaryBatch(std::string(256, '\0'))->size(), 256);
-  EXPECT_TRUE(absl::IsOutOfRange(ParseBinaryBatch(std::string(257, '\0')).status()));
+  EXPECT_EQ(ReasonOf(ParseBinaryBatch(std::string(257, '\0')).status()), Reason::kTooManyItems);
 }
 
 TEST(HttpBatch, RandomBatchesComeBackAndTheirMutationsAreSound) {

@@ -3,6 +3,8 @@
 
 #include <csignal>
 
+#include "engine/text/text.h"
+#include "server/config/invocation.h"
 #include "server/server.h"
 #include "tests/engine/fakes/fake_backend.h"
 #include "tests/server/clients.h"
@@ -17,11 +19,11 @@ class FakeServerTest : public ::testing::Test {
     flags.insert(flags.begin(), {"--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0", "--http-listen=127.0.0.1:0",
                                  "--self-test=false", "--host-memory=16GiB"});
     server::ConfigureLog(server::LogFormat::kText, server::LogLevel::kError);
-    server::Devices devices{.build_cache = caches_.builder(), .reason = "fakes"};
+    service::Devices devices{.build_cache = caches_.builder(), .reason = "fakes"};
     devices.backends.push_back(cpu_.Open());
     if (with_gpu) devices.backends.push_back(gpu_.Open());
     server_ = server::Server::Start(server::ReadInvocation(flags, {}).value().options, std::move(devices)).value();
-    channel_ = Connect(server_->grpc_endpoint().ToString());
+    channel_ = Connect(Address("grpc"));
     stub_ = std::make_unique<Stub>(channel_);
   }
 
@@ -36,12 +38,10 @@ class FakeServerTest : public ::testing::Test {
     return Invoke(*stub_, method, Parse<Request>(text));
   }
 
-  double Metric(const std::string& series) const {
-    return MetricValue(server_->metrics_endpoint()->ToString(), series);
-  }
-  int Probe(const std::string& path) const {
-    return HttpConnection(server_->metrics_endpoint()->ToString()).Get(path).status;
-  }
+  std::string Address(const char* port) const { return server_->ports().Named(port)->endpoint().ToString(); }
+
+  double Metric(const std::string& series) const { return MetricValue(Address("metrics"), series); }
+  int Probe(const std::string& path) const { return HttpConnection(Address("metrics")).Get(path).status; }
 
   // Accepted and not yet answered, in both queues.
   int64_t QueuedHashes() {

@@ -2,7 +2,7 @@
 #include <list>
 #include <nlohmann/json.hpp>
 
-#include "server/base/text.h"
+#include "engine/text/text.h"
 #include "tests/server/fixture.h"
 
 namespace rxhash::test {
@@ -17,7 +17,7 @@ class Http : public FakeServerTest {
   static constexpr const char* kHexBatch = "application/x.randomx.batch+hex";
   static constexpr const char* kBinaryBatch = "application/x.randomx.batch+bin";
 
-  std::string address() const { return server_->http_endpoint()->ToString(); }
+  std::string address() const { return Address("http"); }
 
   HttpAnswer Post(const std::string& path, const std::string& type, const std::string& body,
                   const std::string& headers = "") const {
@@ -32,7 +32,7 @@ class Http : public FakeServerTest {
   }
 
   static std::string HexHash(std::string_view key, std::string_view input) {
-    return server::ToHex(TrueHash(key, input));
+    return rxhash::ToHex(TrueHash(key, input));
   }
 
   static std::string Repeated(int count, const std::string& text) {
@@ -88,7 +88,7 @@ TEST_F(Http, ErrorsComeInTheProtocolsOrderWithACause) {
 TEST_F(Http, TakesWhatRandomxServiceWronglyRefusesAndNotWhatItWronglyTakes) {
   ServeSeeded();
   const std::string blob(76, 'b');
-  EXPECT_EQ(Post("/batch", kHexBatch, Repeated(256, server::ToHex(blob) + "  ")).body,
+  EXPECT_EQ(Post("/batch", kHexBatch, Repeated(256, rxhash::ToHex(blob) + "  ")).body,
             Repeated(256, HexHash("k", blob) + " "));
   EXPECT_EQ(Post("/hash", std::string(kHex) + "; charset=utf-8", "61\n").body, HexHash("k", "a"));
   EXPECT_EQ(HttpConnection(address()).Get("/info", "Content-Length: many\r\n").status, 400);
@@ -161,7 +161,7 @@ TEST_F(Http, IdleAndHalfSentConnectionsHoldNothing) {
   std::list<HttpConnection> idle;
   for (int i = 0; i < 100; ++i) {
     idle.emplace_back(address()).Send(i % 2 == 0 ? "" : "POST /hash HTTP/1.1\r\nContent-Length: 9\r\n\r\nabc");
-    idle.emplace_back(server_->metrics_endpoint()->ToString());
+    idle.emplace_back(Address("metrics"));
   }
   EXPECT_EQ(Post("/hash", kBinary, "a").body, HexHash("k", "a"));
   EXPECT_EQ(Probe("/readyz"), 200);
@@ -209,7 +209,7 @@ TEST_F(Http, SharesTheServersTokensAndLimits) {
     EXPECT_EQ(Post(path, kBinary, "k", "Authorization: Bearer guess\r\n").status, 401);
   }
   EXPECT_EQ(Post("/seed", kBinary, "k", token).status, 204);
-  EXPECT_EQ(Post("/hash", kBinary, "ab", token).body, server::ToHex(TrueHash("k", "ab", "rx/2")));
+  EXPECT_EQ(Post("/hash", kBinary, "ab", token).body, rxhash::ToHex(TrueHash("k", "ab", "rx/2")));
   EXPECT_EQ(Post("/hash", kBinary, "abc", token).status, 413);
   EXPECT_EQ(Post("/batch", kHexBatch, "61 61 61", token).status, 413);
 }

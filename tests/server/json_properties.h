@@ -3,12 +3,13 @@
 
 #include <nlohmann/json.hpp>
 
-#include "server/api/errors.h"
-#include "server/base/text.h"
+#include "engine/text/json_reader.h"
+#include "engine/text/text.h"
+#include "rxhash/v1/rxhash.pb.h"
 #include "server/config/options.h"
+#include "server/http/calc_pow.h"
 #include "server/json/message.h"
-#include "server/json/one_hash.h"
-#include "server/json/reader.h"
+#include "server/pool/line.h"
 
 namespace rxhash::test {
 
@@ -29,21 +30,21 @@ bool MessageReaderHolds(std::string_view text) {
 }
 
 // A refusal's reply is JSON without a result. A request asks for exactly the key and the blob that `fields` spell.
-inline bool OneHashHolds(const absl::StatusOr<v1::HashRequest>& request, const std::string& refusal,
+inline bool OneHashHolds(const absl::StatusOr<server::BareRequest>& request, const std::string& refusal,
                          const std::function<nlohmann::json()>& fields, const char* blob_name) {
   if (!request.ok()) {
     const auto reply = nlohmann::json::parse(refusal);
     return BlamesTheCaller(request.status()) && reply.contains("error") && !reply.contains("result");
   }
-  const auto bytes_of = [&fields](const char* name) { return server::FromHex(fields().at(name).get<std::string>()); };
-  return request->items_size() == 1 && request->key().size() == 32 && bytes_of("seed_hash") == request->key() &&
-         bytes_of(blob_name) == request->items(0).input() && randomx::FindAlgorithm(request->algorithm()) != nullptr;
+  const auto bytes_of = [&fields](const char* name) { return rxhash::FromHex(fields().at(name).get<std::string>()); };
+  return request->inputs.size() == 1 && request->key.size() == 32 && bytes_of("seed_hash") == request->key &&
+         bytes_of(blob_name) == request->inputs[0] && request->algorithm != nullptr;
 }
 
 // Taming neither makes nor mends a fault, and what is not JSON to its last byte is never read.
 inline bool OnlyJsonIsRead(std::string_view text, bool was_read) {
   const bool is_json = text.find('\0') == std::string_view::npos && nlohmann::json::accept(text);
-  const std::string tamed = server::TamedJson(text);
+  const std::string tamed = rxhash::TamedJson(text);
   if (!is_json) return !was_read && !nlohmann::json::accept(tamed);
   return nlohmann::json::accept(tamed) && tamed.find_first_of("\n\r\t") == std::string::npos;
 }
@@ -58,7 +59,7 @@ inline bool JsonReadersHold(std::string_view text) {
          MessageReaderHolds<v1::VerifyRequest>(text) &&
          OneHashHolds(line, line.ok() ? "" : server::PoolReply(line.status()), whole, "blob") &&
          OneHashHolds(
-             call.request, call.request.ok() ? "" : server::CalcPowReply(call.id, call.request.status()),
+             call.request, call.request.ok() ? "" : call.Reply(call.request.status()).body,
              [&whole] { return whole().at("params"); }, "block_blob");
 }
 

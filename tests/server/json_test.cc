@@ -12,7 +12,7 @@ using ::testing::HasSubstr;
 using ::testing::Not;
 
 const std::string& SeedHex() {
-  static const std::string hex = server::ToHex(std::string(32, 'k'));
+  static const std::string hex = rxhash::ToHex(std::string(32, 'k'));
   return hex;
 }
 
@@ -57,7 +57,7 @@ TEST(JsonMessage, AFaultNamesItsField) {
 }
 
 TEST(JsonReader, TheLibraryMeetsNoNulAndNoLineBreakBetweenValues) {
-  EXPECT_EQ(server::TamedJson("\n\r\t[\"\\\"\n\\\\\"\n]\nx"), "   [\"\\\"\n\\\\\" ] x");
+  EXPECT_EQ(rxhash::TamedJson("\n\r\t[\"\\\"\n\\\\\"\n]\nx"), "   [\"\\\"\n\\\\\" ] x");
   const std::string tail("\0more", 5);
   v1::HashRequest request;
   EXPECT_THAT(server::MessageFromJson(R"({"items":[]})" + tail, {}, request).ToString(),
@@ -67,20 +67,12 @@ TEST(JsonReader, TheLibraryMeetsNoNulAndNoLineBreakBetweenValues) {
 }
 
 TEST(JsonReader, ALackOfMemoryFailsOnlyTheRequest) {
-  struct StarvedReader final : server::JsonReader {
-    bool null() override { throw std::bad_alloc(); }
-    bool boolean(bool /*value*/) override { return true; }
-    bool number_integer(int64_t /*value*/) override { return true; }
-    bool number_unsigned(uint64_t /*value*/) override { return true; }
-    bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
-    bool string(std::string& /*text*/) override { return true; }
-    bool start_object(size_t /*size*/) override { return true; }
-    bool key(std::string& /*name*/) override { return true; }
-    bool end_object() override { return true; }
-    bool start_array(size_t /*size*/) override { return true; }
-    bool end_array() override { return true; }
+  struct StarvedReader final : rxhash::JsonReader {
+    absl::Status OnValue(JsonValue /*value*/) override { throw std::bad_alloc(); }
+    absl::Status OnName(std::string /*name*/) override { return absl::OkStatus(); }
+    absl::Status OnEnd() override { return absl::OkStatus(); }
   };
-  EXPECT_EQ(server::ErrorReasonOf(StarvedReader().Read("[null]")), v1::ERROR_REASON_OUT_OF_MEMORY);
+  EXPECT_EQ(Classify(StarvedReader().Read("[null]")), Reason::kOutOfMemory);
 }
 
 TEST(JsonReader, NoFieldOfOneHashMayBeRepeated) {
@@ -114,7 +106,7 @@ class JsonApi : public FakeServerTest {
  protected:
   static constexpr const char* kOneItem = R"({"key":"6b","items":[{"input":"61"}]})";
 
-  std::string address() const { return server_->http_endpoint()->ToString(); }
+  std::string address() const { return Address("http"); }
 
   HttpAnswer Post(const std::string& path, const std::string& body, const std::string& headers = "") const {
     return HttpConnection(address()).Post(path, "application/json", body, headers);
@@ -140,7 +132,7 @@ TEST_F(JsonApi, TheLimitsAndTokensOfGrpcApply) {
   const std::string token = "Authorization: Bearer secret\r\n";
   EXPECT_EQ(Refusal(Post("/v1/hash", kOneItem)), "401 ERROR_REASON_UNAUTHENTICATED");
   EXPECT_EQ(Refusal(Post("/json_rpc", CalcPowBody())), "401 -5");
-  EXPECT_THAT(Post("/v1/hash", kOneItem, token).body, HasSubstr(server::ToHex(TrueHash("k", "a"))));
+  EXPECT_THAT(Post("/v1/hash", kOneItem, token).body, HasSubstr(rxhash::ToHex(TrueHash("k", "a"))));
   EXPECT_EQ(Refusal(Post("/v1/verify", R"({"items":[{},{}]})", token)), "413 ERROR_REASON_TOO_MANY_ITEMS");
   EXPECT_EQ(Refusal(Post("/v1/verify", R"({"itmes":[]})", token)), "400 ERROR_REASON_MALFORMED_REQUEST");
   EXPECT_EQ(Refusal(Post("/v1/hash", R"({"key":"","items":[{"input":""}],"routing":{"device_kind":"DEVICE_KIND_GPU"}})",
@@ -158,7 +150,7 @@ TEST_F(JsonApi, AnAbsentInputIsNotAnEmptyOne) {
   EXPECT_EQ(Refusal(absent), "400 ERROR_REASON_INPUT_MISSING");
   EXPECT_THAT(absent.body, HasSubstr("items[1] has no input"));
   EXPECT_THAT(Post("/v1/hash", R"({"key":"6b","items":[{"input":""}]})").body,
-              HasSubstr(server::ToHex(TrueHash("k", ""))));
+              HasSubstr(rxhash::ToHex(TrueHash("k", ""))));
   for (const char* path : {"/v1/hash", "/v1/verify"}) {
     EXPECT_EQ(Refusal(Post(path, R"({"key":"6b"})")), "400 ERROR_REASON_INPUT_MISSING");
     EXPECT_EQ(Post(path, R"({"items":[]})").body, "{\"results\":[]}\n");
@@ -180,7 +172,7 @@ TEST_F(JsonApi, NoAnswerEchoesAControlCharacter) {
 TEST_F(JsonApi, ALargeRequestIsTakenButNotByTheSeededRoutes) {
   Serve();
   const std::string padding(3 << 20, ' ');
-  EXPECT_THAT(Post("/v1/hash", padding + kOneItem).body, HasSubstr(server::ToHex(TrueHash("k", "a"))));
+  EXPECT_THAT(Post("/v1/hash", padding + kOneItem).body, HasSubstr(rxhash::ToHex(TrueHash("k", "a"))));
   EXPECT_EQ(HttpConnection(address()).Post("/seed", "application/x.randomx+hex", padding + "6b").status, 413);
 }
 
@@ -219,7 +211,7 @@ TEST_F(JsonApi, AFullQueueSaysToRetryAndAHangUpDropsTheWork) {
 TEST_F(JsonApi, AHostIsOneClientOnAllItsConnectionsAndOnThePoolPort) {
   Serve({"--interactive-queue-hashes=1", "--pool-listen=127.0.0.1:0"});
   cpu_.run_gate.Close();
-  const RawConnection pool(server_->pool_endpoint()->ToString());
+  const RawConnection pool(Address("pool"));
   pool.Send(PoolLine());
   ASSERT_TRUE(AwaitQueued(1));
   EXPECT_EQ(Refusal(Post("/v1/hash", kOneItem)), "503 ERROR_REASON_QUEUE_FULL");
@@ -249,7 +241,7 @@ TEST_F(JsonApi, ItIsTheTokenAndNotTheStatusThatKeepsAConnectionFromBeingAStrange
 TEST_F(JsonApi, CalcPowNeverGuesses) {
   Serve();
   EXPECT_EQ(Post("/json_rpc", CalcPowBody()).body,
-            R"({"id":"x","jsonrpc":"2.0","result":")" + server::ToHex(TrueHash(std::string(32, 'k'), "a")) + "\"}\n");
+            R"({"id":"x","jsonrpc":"2.0","result":")" + rxhash::ToHex(TrueHash(std::string(32, 'k'), "a")) + "\"}\n");
   EXPECT_EQ(Refusal(Post("/json_rpc", CalcPowBody("11"))), "200 -1");
   EXPECT_EQ(Refusal(Post("/json_rpc", CalcPowBody("17"))), "200 -1");
   EXPECT_EQ(Refusal(Post("/json_rpc", CalcPowBody("16.5"))), "200 -32602");
@@ -300,7 +292,7 @@ class PoolPort : public FakeServerTest {
     Serve(flags);
   }
 
-  std::string address() const { return server_->pool_endpoint()->ToString(); }
+  std::string address() const { return Address("pool"); }
 
   // As the pool does, it takes the reply only once the server has closed.
   static std::string ReplyOn(const RawConnection& pool) {
@@ -316,7 +308,7 @@ class PoolPort : public FakeServerTest {
   }
 
   static std::string Result(const char* algorithm = "rx/0") {
-    return R"({"result":")" + server::ToHex(TrueHash(std::string(32, 'k'), "a", algorithm)) + "\"}\n";
+    return R"({"result":")" + rxhash::ToHex(TrueHash(std::string(32, 'k'), "a", algorithm)) + "\"}\n";
   }
 
   static bool HasNoResult(const std::string& reply) {
@@ -381,9 +373,9 @@ class BareHashes : public PoolPort, public ::testing::WithParamInterface<std::st
 TEST_P(BareHashes, ComeFromTheCpu) {
   Serve({"--backend=" + GetParam(), "--pool-listen=127.0.0.1:0"}, true);
   gpu_.lies = true;
-  const std::string key(32, 'k'), hash = TrueHash(key, "a"), hex = server::ToHex(hash);
+  const std::string key(32, 'k'), hash = TrueHash(key, "a"), hex = rxhash::ToHex(hash);
   ASSERT_EQ(Ask(&Stub::PrepareKey, "wait: true key: '" + key + "'").outcome, "OK");
-  const HttpConnection http(server_->http_endpoint()->ToString());
+  const HttpConnection http(Address("http"));
   ASSERT_EQ(http.Post("/seed", "application/x.randomx+bin", key).status, 204);
 
   EXPECT_EQ(Exchange(PoolLine()), Result());

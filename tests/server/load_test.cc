@@ -3,11 +3,12 @@
 #include <list>
 #include <thread>
 
-#include "server/base/text.h"
+#include "engine/text/text.h"
 #include "tests/server/fixture.h"
 #include "tests/support/vectors.h"
 
 #include "absl/strings/str_split.h"
+#include "engine/text/files.h"
 
 namespace rxhash::test {
 namespace {
@@ -155,7 +156,7 @@ TEST_F(Load, IdleStreamsOfOneClientLeaveAnotherItsPart) {
     idle.emplace_back(*stub_).Send(0, ManyProofs(1));
     ASSERT_TRUE(Eventually([&] { return cpu_.hash_count == count; }));
   }
-  Stub other(Connect(server_->grpc_endpoint().ToString()));
+  Stub other(Connect(Address("grpc")));
   Stream stream(other);
   stream.Send(1, ManyProofs(1));
   EXPECT_EQ(idle.back().Rest(), "0 UNAVAILABLE QUEUE_FULL");
@@ -309,8 +310,7 @@ TEST_F(Load, EveryMethodNeedsATokenButHealthDoesNot) {
 TEST_F(Load, MetricsAreThoseOfTheManualAndUseAddsNoSeries) {
   Serve({}, true);
   const auto series = [&] {
-    std::vector<std::string> lines =
-        absl::StrSplit(HttpConnection(server_->metrics_endpoint()->ToString()).Get("/metrics").body, '\n');
+    std::vector<std::string> lines = absl::StrSplit(HttpConnection(Address("metrics")).Get("/metrics").body, '\n');
     for (std::string& line : lines) line = line.substr(0, line.rfind(' '));
     return std::set(lines.begin(), lines.end());
   };
@@ -327,8 +327,8 @@ TEST_F(Load, MetricsAreThoseOfTheManualAndUseAddsNoSeries) {
     if (line.starts_with("# TYPE ")) exported.insert(line.substr(line.rfind(' ') + 1));
   }
   std::set<std::string> documented;
-  const std::vector<server::Line> manual =
-      server::ReadLines(SourceDir() / "docs/reference/metrics.md", "the test").value();
+  const std::vector<NumberedLine> manual =
+      rxhash::ReadLines(SourceDir() / "docs/reference/metrics.md", "the test").value();
   for (const auto& [number, text] : manual) {
     if (text.starts_with("| `rxhash_") || text.starts_with("| `process_")) {
       documented.insert(text.substr(3, text.find('`', 3) - 3));

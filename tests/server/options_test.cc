@@ -1,6 +1,10 @@
 #include "server/config/options.h"
 
-#include "server/base/text.h"
+#include "engine/text/files.h"
+#include "engine/text/text.h"
+#include "server/config/invocation.h"
+#include "server/config/settings.h"
+#include "server/config/tokens.h"
 #include "tests/server/clients.h"
 #include "tests/support/vectors.h"
 
@@ -166,13 +170,17 @@ TEST(Options, ListeningBeyondLoopbackNeedsProtectionOrTheFlag) {
 }
 
 TEST(Options, EverySettingIsInTheHelpAndTheManual) {
-  const std::string help = ReadInvocation({"--help"}, {})->text;
+  const std::string help = ReadInvocation({"--help-all"}, {})->text;
+  const std::string short_help = ReadInvocation({"--help"}, {})->text;
   const std::string manual = ReadSmallFile(test::SourceDir() / "docs/reference/server.md", "the test").value();
   Options options;
   for (const Setting& setting : SettingsOf(options)) {
     EXPECT_THAT(help, HasSubstr("--" + setting.name + " "));
     EXPECT_NE(manual.find("`--" + setting.name + "`"), std::string::npos) << setting.name;
   }
+  const auto is_shown = [&](const Setting& it) { return short_help.find("  --" + it.name + " ") != std::string::npos; };
+  EXPECT_EQ(std::ranges::count_if(SettingsOf(options), is_shown), 12);
+  EXPECT_THAT(short_help, HasSubstr("--help-all"));
 }
 
 TEST(Tokens, AdmitOnlyWholeTokensOfTheFile) {

@@ -25,8 +25,8 @@ std::vector<std::string> ApiMethods() {
 
 class RudeClients : public FakeServerTest {
  protected:
-  std::string grpc() const { return server_->grpc_endpoint().ToString(); }
-  std::string http() const { return server_->http_endpoint()->ToString(); }
+  std::string grpc() const { return Address("grpc"); }
+  std::string http() const { return Address("http"); }
 
   double InFlight(const std::string& stage) const { return Metric("rxhash_in_flight_bytes{stage=\"" + stage + "\"}"); }
   double InFlight() const { return InFlight("receiving") + InFlight("working") + InFlight("sending"); }
@@ -65,7 +65,7 @@ TEST_F(RudeClients, IdleAndDrippingConnectionsPushOutOnlyEachOther) {
     idle.emplace_back(grpc());
     dripping.emplace_back(grpc(), ApiPath("Verify")).SendMessage("abc", 1);
     idle.emplace_back(http()).Send(i % 2 == 0 ? "" : "POST /hash HTTP/1.1\r\nContent-Length: 9\r\n\r\nabc");
-    idle.emplace_back(server_->metrics_endpoint()->ToString());
+    idle.emplace_back(Address("metrics"));
   }
   EXPECT_EQ(VerifyAsNewClient(), "OK");
   EXPECT_EQ(HttpConnection(http()).Get("/info").status, 200);

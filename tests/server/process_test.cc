@@ -5,7 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "server/base/text.h"
+#include "engine/text/files.h"
+#include "engine/text/text.h"
 #include "tests/engine/fakes/fake_backend.h"
 #include "tests/server/clients.h"
 #include "tests/support/server_process.h"
@@ -54,7 +55,7 @@ TEST(Process, TestsItselfWarmsAKeyAndGivesPublishedHashes) {
   const auto verified = Invoke(stub, &Stub::Verify, Parse<v1::VerifyRequest>(R"(key: "test key 000"
       items { input: "This is a test" difficulty: "4" } items { input: "This is a test" difficulty: "5" })"));
   ASSERT_EQ(verified.outcome, "OK");
-  EXPECT_EQ(server::ToHex(verified.response.results(0).hash()), kPublishedHash);
+  EXPECT_EQ(rxhash::ToHex(verified.response.results(0).hash()), kPublishedHash);
   EXPECT_EQ(verified.response.results(0).verdict(), v1::VERDICT_VALID);
   EXPECT_EQ(verified.response.results(0).execution().device(), "cpu");
   EXPECT_EQ(verified.response.results(1).verdict(), v1::VERDICT_LOW_DIFFICULTY);
@@ -69,7 +70,7 @@ TEST(Process, TestsItselfWarmsAKeyAndGivesPublishedHashes) {
 TEST(Process, VerifiesRealBlocksWholeAndAsBlobs) {
   RXHASH_REQUIRE_PUBLIC_DATA();
   const Row row = PublicTable("mainnet_blocks.tsv").front();
-  const auto bytes = [&](const char* column) { return *server::FromHex(row.at(column)); };
+  const auto bytes = [&](const char* column) { return *rxhash::FromHex(row.at(column)); };
   v1::VerifyRequest request;
   request.set_key(bytes("seed_hash"));
   request.set_difficulty(row.at("difficulty"));
@@ -112,6 +113,8 @@ TEST(Process, WithoutAGpuAutoSaysWhyAndCudaExits) {
     EXPECT_THAT(ServerProcess::Start({"--backend", backend}, hide_gpus).status().ToString(),
                 AllOf(HasSubstr("status 1"), HasSubstr(backend + " needs a GPU: " + reason.substr(kStart.size()))));
   }
+  EXPECT_THAT(ServerProcess::Start({"--gpus=0"}, hide_gpus).status().ToString(),
+              AllOf(HasSubstr("status 1"), HasSubstr("--gpus needs a GPU")));
 }
 
 TEST(Process, BadSettingsEndItWithTheCause) {
@@ -134,7 +137,7 @@ TEST(Process, SigtermAnswersWorkInFlight) {
   EXPECT_EQ(process->Stop(), 0);
   const auto hashed = answer.get();
   ASSERT_EQ(hashed.outcome, "OK");
-  EXPECT_EQ(server::ToHex(hashed.response.results(0).hash()), kPublishedHash);
+  EXPECT_EQ(rxhash::ToHex(hashed.response.results(0).hash()), kPublishedHash);
 }
 
 TEST(Process, ASecondSignalEndsADrainAtOnce) {
@@ -228,7 +231,7 @@ class TlsProcess : public ::testing::Test {
 
   // Whether gRPC and HTTP both answer a client with the certificate `name`, or with none. They must agree.
   bool Admits(const ServerProcess& process, const std::string& name) const {
-    const auto read = [&](const std::string& file) { return server::ReadSmallFile(folder_.Path(file), file).value(); };
+    const auto read = [&](const std::string& file) { return rxhash::ReadSmallFile(folder_.Path(file), file).value(); };
     grpc::SslCredentialsOptions tls{.pem_root_certs = read("server.pem")};
     std::string curl =
         absl::StrCat("cd '", folder_.Path(""), "' && curl -qsf --noproxy '*' --cacert server.pem https://",
@@ -274,7 +277,7 @@ TEST_F(TlsProcess, SighupReloadsTheCertificateAndKeepsOpenConnections) {
     return Eventually([&] { return process->Log().find(outcome, start) != std::string::npos; });
   };
   const auto trusting = [&](const std::string& file) {
-    const std::string pem = server::ReadSmallFile(folder_.Path(file), file).value();
+    const std::string pem = rxhash::ReadSmallFile(folder_.Path(file), file).value();
     return Connect(process->address(), grpc::SslCredentials({.pem_root_certs = pem}));
   };
   std::vector<std::shared_ptr<grpc::Channel>> earlier;

@@ -4,7 +4,8 @@
 #include <ctime>
 
 #include "absl/strings/str_cat.h"
-#include "server/base/text.h"
+#include "engine/text/files.h"
+#include "engine/text/text.h"
 #include "tests/server/fixture.h"
 
 namespace rxhash::test {
@@ -42,7 +43,7 @@ class CertificateFiles : public FakeServerTest {
   static void TearDownTestSuite() { folder_.reset(); }
 
   static std::string Pem(const std::string& name) {
-    return server::ReadSmallFile(folder_->Path(name + ".pem"), name).value();
+    return rxhash::ReadSmallFile(folder_->Path(name + ".pem"), name).value();
   }
 
   static absl::Status Load(const std::string& chain, const std::string& authorities = "") {
@@ -63,9 +64,9 @@ class CertificateFiles : public FakeServerTest {
   // Whether gRPC and HTTP both answer a new client that trusts only the root.
   bool AnswersNewClients() const {
     const auto credentials = grpc::SslCredentials({.pem_root_certs = Pem("root")});
-    return Health(Connect(server_->grpc_endpoint().ToString(), credentials), "liveness") == "SERVING" &&
+    return Health(Connect(Address("grpc"), credentials), "liveness") == "SERVING" &&
            Shell(absl::StrCat("curl -qsf --noproxy '*' --cacert '", folder_->Path("root.pem"), "' https://",
-                              server_->http_endpoint()->ToString(), "/info"))
+                              Address("http"), "/info"))
                .starts_with("{");
   }
 
@@ -81,7 +82,7 @@ TEST_F(CertificateFiles, OutOfDateAreRefusedWithTheDate) {
 }
 
 TEST_F(CertificateFiles, MayHaveCommentsTheKeyAndCarriageReturns) {
-  const std::string key = server::ReadSmallFile(folder_->Path("server.key"), "key").value();
+  const std::string key = rxhash::ReadSmallFile(folder_->Path("server.key"), "key").value();
   std::string saved;
   for (const char byte : "subject=leaf\n" + Pem("leaf") + key + Pem("middle") + "\n# end\n") {
     saved += byte == '\n' ? "\r\n" : std::string(1, byte);

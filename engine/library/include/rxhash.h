@@ -55,6 +55,13 @@ const char* rxhash_code_name(rxhash_code code);
 // Of the library that was loaded, such as "0.3.0".
 const char* rxhash_version(void);
 
+// ---- Other chains' algorithms
+
+// Reads a file such as that of rxhashd's --algorithm-file, and checks its known answer, which takes about a second and
+// 256 MiB. Every engine that the process opens later serves the algorithm. A new one is refused while an engine is
+// open; loading the same one again does nothing. `name` may be NULL, and *name lasts as long as the process.
+rxhash_code rxhash_load_algorithm_file(const char* path, const char** name, rxhash_error* error);
+
 // ---- Engines
 
 typedef struct rxhash_engine rxhash_engine;
@@ -77,7 +84,8 @@ enum {
   RXHASH_NO_RECHECK_BLOCKS = 4,    // or what meets a block difficulty.
   RXHASH_NO_AUDITS = 8,            // Do not recompute a sample of a GPU's other hashes.
   RXHASH_NO_HUGE_PAGES = 16,
-  RXHASH_NO_GPU_ASSEMBLER = 32  // As rxhashd's --gpu-assembler=false.
+  RXHASH_NO_GPU_ASSEMBLER = 32,  // As rxhashd's --gpu-assembler=false.
+  RXHASH_NO_CPU_SELF_TEST = 64   // As RXHASH_NO_SELF_TEST, but only if the engine has no GPU.
 };
 
 // The defaults are rxhashd's.
@@ -87,7 +95,7 @@ typedef struct rxhash_options {
   int32_t mode;    // Build datasets when a key's traffic pays for them (AUTO), never (LIGHT), or always (FAST).
   uint32_t flags;
   uint32_t cpu_threads;        // 0: the cores, within the container's limit.
-  const char* gpus;            // As rxhashd's --gpus, such as "0,1" or UUIDs. NULL: all. ANY does without them.
+  const char* gpus;            // As rxhashd's --gpus, such as "0,1" or UUIDs. A named GPU must work. NULL: all.
   const char* gpu_placement;   // As rxhashd's --gpu-placement. NULL: chosen from the budget.
   uint64_t host_memory_bytes;  // For caches and datasets. 0: about half of the memory, or of `ulimit -v`.
   uint64_t gpu_memory_bytes;   // On each GPU. 0: nearly all that is free.

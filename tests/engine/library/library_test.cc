@@ -119,7 +119,7 @@ TEST_F(Library, CallsWaitForRoomInAFullQueue) {
   ASSERT_EQ(rxhash_new_canceller(&call.canceller, nullptr), RXHASH_OK);
   auto large = std::async(std::launch::async, [&] { return Run(rxhash_hash, items, call); });
   ASSERT_TRUE(Eventually([&] {
-    const scheduler::QueueSnapshot queue = engine_->scheduler->GetSnapshot().queues[0];
+    const scheduler::QueueSnapshot queue = engine_->service->engine().GetSnapshot().queues[0];
     return queue.bytes + (1 << 20) > queue.max_bytes;
   }));
   auto small = std::async(std::launch::async, [&] { return Run(rxhash_hash, std::vector(16, items[0])); });
@@ -225,7 +225,7 @@ TEST_F(Library, RefusesBadArguments) {
   EXPECT_STREQ(rxhash_code_name(-1), "unknown");
 
   for (rxhash_options options : std::initializer_list<rxhash_options>{{.device = -1},
-                                                                      {.flags = 64},
+                                                                      {.flags = 128},
                                                                       {.cpu_threads = 5000},
                                                                       {.gpus = "first"},
                                                                       {.gpu_placement = "here"},
@@ -329,7 +329,7 @@ TEST_F(Library, ACancellerEndsCallsOfEveryKindNowAndLater) {
   EXPECT_EQ(preparation.get(), RXHASH_CANCELLED);
   EXPECT_EQ(Run(rxhash_hash, {ItemOf("k", "a")}, call).code, RXHASH_CANCELLED);
   EXPECT_EQ(rxhash_free_canceller(call.canceller, nullptr), RXHASH_OK);
-  for (const auto& queue : engine_->scheduler->GetSnapshot().queues) EXPECT_EQ(queue.job_count, 0);
+  for (const auto& queue : engine_->service->engine().GetSnapshot().queues) EXPECT_EQ(queue.job_count, 0);
 
   EXPECT_EQ(Run(rxhash_hash, {ItemOf("k", "a")}, {.timeout_ms = 20}).codes(),
             std::vector<rxhash_code>{RXHASH_TIMED_OUT});
@@ -427,10 +427,11 @@ class LibraryBesideALyingGpu : public Library {
     auto outcome = std::async(std::launch::async, [this] { return Run(rxhash_hash, items_); });
     EXPECT_TRUE(Eventually([this] { return gpu_.hash_count > 1; }));
     cpu_.run_gate.Open();
-    EXPECT_TRUE(Eventually(
-        [this] { return caches_.gate.waiting() > 0 && engine_->scheduler->GetSnapshot().queues[1].job_count == 1; }));
+    EXPECT_TRUE(Eventually([this] {
+      return caches_.gate.waiting() > 0 && engine_->service->engine().GetSnapshot().queues[1].job_count == 1;
+    }));
     gpu_.fault = absl::StatusCode::kDataLoss;
-    EXPECT_TRUE(Eventually([this] { return engine_->scheduler->GetSnapshot().devices[1].lost; }));
+    EXPECT_TRUE(Eventually([this] { return engine_->service->engine().GetSnapshot().devices[1].lost; }));
     caches_.gate.Open();
     return outcome.get();
   }
@@ -483,10 +484,81 @@ TEST_F(Library, ClosingWaitsForACallThatHasOnlyJustBegun) {
   EXPECT_EQ(call.get(), RXHASH_CLOSED);
 }
 
+TEST(LibraryOpening, NamedGpusAreUsedOrItFails) {
+  for (const auto& [device, code] :
+       {std::pair(RXHASH_DEVICE_ANY, RXHASH_NO_SUCH_DEVICE), std::pair(RXHASH_DEVICE_CPU, RXHASH_INVALID_ARGUMENT)}) {
+    const rxhash_options options = {.size = sizeof options, .device = device, .gpus = "GPU-0000000000"};
+    rxhash_engine* engine = nullptr;
+    rxhash_error error;
+    EXPECT_EQ(rxhash_open(&options, &engine, &error), code);
+    EXPECT_THAT(error.message, HasSubstr("rxhash_options.gpus"));
+  }
+}
+
+TEST(LibraryOpening, ANamedGpuThatFailsItsSelfTestIsAnError) {
+  const randomx::Algorithm& algorithm = randomx::Algorithms().front();
+  for (const bool is_named : {false, true}) {
+    test::FakeCaches caches;
+    test::FakeDevice cpu(test::FakeCpuInfo()), gpu(test::FakeGpuInfo());
+    gpu.lies = true;
+    service::Devices devices{.build_cache = caches.builder()};
+    devices.backends.push_back(cpu.Open());
+    devices.backends.push_back(gpu.Open());
+    service::EngineSettings settings;
+    settings.engine.known_answers = {{&algorithm, "k", "a", TrueHash(ItemOf("k", "a"))}};
+    if (is_named) settings.gpu.gpus.emplace_back(0);
+    const auto service = service::Service::Start(std::move(devices), settings, [](auto...) {}).value();
+    EXPECT_EQ(CodeOf(service->WaitUntilReady()), is_named ? RXHASH_DEVICE_FAILED : RXHASH_OK);
+  }
+}
+
+// What fails says why on standard error.
+bool LoadsAndServesTheExample(const std::filesystem::path& wrong_file) {
+  const std::filesystem::path file = test::SourceDir() / "docs/examples/wownero.json";
+  const rxhash_options options = {.size = sizeof options, .device = RXHASH_DEVICE_CPU, .flags = RXHASH_NO_SELF_TEST};
+  rxhash_engine* engine = nullptr;
+  const char* name = nullptr;
+  rxhash_error error;
+  const auto gives = [&error](rxhash_code code, const char* words) {
+    std::cerr << error.message << '\n';
+    return code == (*words != '\0' ? RXHASH_INVALID_ARGUMENT : RXHASH_OK) && strstr(error.message, words) != nullptr;
+  };
+  if (!gives(rxhash_load_algorithm_file(wrong_file.c_str(), &name, &error), "known answer") ||
+      !gives(rxhash_open(&options, &engine, &error), "") ||
+      !gives(rxhash_load_algorithm_file(file.c_str(), &name, &error), "an engine is open") ||
+      !gives(rxhash_close(engine, &error), "") || !gives(rxhash_load_algorithm_file(file.c_str(), &name, &error), "") ||
+      !gives(rxhash_open(&options, &engine, &error), "") ||
+      !gives(rxhash_load_algorithm_file(file.c_str(), nullptr, &error), "")) {
+    return false;
+  }
+  const scheduler::KnownAnswer& known = engine->algorithms->at(0);
+  rxhash_item item = ItemOf(known.key, known.input);
+  item.algorithm = name;
+  rxhash_result result = {.size = sizeof result};
+  return gives(rxhash_hash(engine, nullptr, &item, 1, &result, &error), "") &&
+         ToHex(result.hash) == ToHex(known.hash) && std::string_view(name) == "example/wow";
+}
+
+// In a child, since every later engine of the process would be tested on the file, and the fakes would fail.
+TEST(LibraryDeathTest, AnAlgorithmFileIsCheckedAndThenServed) {
+  const std::filesystem::path wrong_file = testing::TempDir() + "rxhash-algorithm-" + std::to_string(getpid());
+  std::ofstream(wrong_file) << R"({"version": 1.0, "name": "example/wow", "base": "rx/arq", "known_answer":)"
+                            << R"({"key": "", "input": "", "hash": ")" << std::string(64, '0') << "\"}}";
+  EXPECT_EXIT(_exit(LoadsAndServesTheExample(wrong_file) ? 0 : 1), testing::ExitedWithCode(0), "");
+  std::filesystem::remove(wrong_file);
+}
+
 TEST_F(Library, ADeviceThatFailsItsSelfTestIsNotOpened) {
   options_.flags = 0;  // The fakes do not compute RandomX.
   EXPECT_EQ(CodeOf(Reopen()), RXHASH_DEVICE_FAILED);
   EXPECT_EQ(engine_, nullptr);
+}
+
+TEST_F(Library, TheCpusSelfTestIsSkippedOnlyWithoutAGpu) {
+  options_.flags = RXHASH_NO_CPU_SELF_TEST;
+  EXPECT_EQ(Reopen(), absl::OkStatus());
+  options_.device = RXHASH_DEVICE_ANY;
+  EXPECT_EQ(CodeOf(Reopen()), RXHASH_DEVICE_FAILED);
 }
 
 TEST_F(Library, ASelfTestThatFindsNoMemoryIsNoFaultOfTheDevice) {

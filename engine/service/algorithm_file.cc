@@ -1,17 +1,17 @@
-#include "server/config/algorithm_file.h"
+#include "engine/service/algorithm_file.h"
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 #include <numeric>
-#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "server/base/text.h"
+#include "engine/system/status.h"
+#include "engine/text/files.h"
+#include "engine/text/json_tree.h"
+#include "engine/text/text.h"
 
-namespace rxhash::server {
+namespace rxhash::service {
 namespace {
-
-constexpr size_t kMaxAlgorithmFileBytes = 64 << 10;
 
 // In opcode order, as the specification names them.
 constexpr std::array<std::string_view, randomx::kOpCount> kInstructionNames = {
@@ -59,12 +59,14 @@ class DefinitionFields {
   void Number(const std::string& name, T& target, uint64_t least, uint64_t most) {
     if (!Has(name)) return;
     const nlohmann::json value = Take(name);
-    if (!value.is_number_unsigned() || value < least || value > most) {
+    // JSON has one kind of number, so 1.0 is 1.
+    const double number = value.is_number() ? value.get<double>() : -1;
+    if (number != std::floor(number) || number < least || number > most) {
       throw std::invalid_argument(least == most
                                       ? absl::StrCat(name, " can only be the number ", least)
                                       : absl::StrCat(name, " must be a whole number from ", least, " to ", most));
     }
-    target = value.get<uint32_t>();
+    target = static_cast<uint32_t>(number);
   }
 
   void PowerOfTwo(const std::string& name, uint32_t& target, uint32_t least, uint32_t most) {
@@ -144,20 +146,6 @@ scheduler::KnownAnswer ReadKnownAnswer(DefinitionFields fields) {
   return answer;
 }
 
-// The library would let the last of two equal names win.
-nlohmann::json ParseWithoutRepeats(std::string_view text) {
-  using Event = nlohmann::json::parse_event_t;
-  std::set<std::string> names;
-  const auto check = [&names](int depth, Event event, const nlohmann::json& value) {
-    if (depth > 2) throw std::invalid_argument("it is nested too deeply");
-    if (event == Event::key && !names.insert(value).second) {
-      throw std::invalid_argument(Excerpt(value.get<std::string>()) + " is given twice");
-    }
-    return true;
-  };
-  return nlohmann::json::parse(text, check, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-}
-
 }  // namespace
 
 randomx::Algorithm AlgorithmDefinition::View() const {
@@ -168,8 +156,9 @@ randomx::Algorithm AlgorithmDefinition::View() const {
 }
 
 absl::StatusOr<AlgorithmDefinition> ParseAlgorithmDefinition(std::string_view text) {
+  RXHASH_ASSIGN_OR_RETURN(nlohmann::json tree, ReadJsonTree(text, {.max_depth = 2, .is_edited = true}));
   try {
-    DefinitionFields fields(ParseWithoutRepeats(text), "the file");
+    DefinitionFields fields(std::move(tree), "the file");
     if (!fields.Has("version")) throw std::invalid_argument("version is missing; it must be 1");
     fields.Fixed("version", 1);
     AlgorithmDefinition definition{.name = fields.Text("name")};
@@ -190,25 +179,20 @@ absl::StatusOr<AlgorithmDefinition> ParseAlgorithmDefinition(std::string_view te
     definition.known_answer = ReadKnownAnswer({fields.Take("known_answer"), "known_answer"});
     fields.Finish();
     return definition;
-  } catch (const nlohmann::json::parse_error& error) {
-    // Its own message quotes the text, and the path may name a file of secrets by mistake.
-    const size_t line = 1 + std::ranges::count(text.substr(0, error.byte), '\n');
-    return absl::InvalidArgumentError(absl::StrCat("it is not JSON in UTF-8, at line ", line));
-  } catch (const std::exception& error) {
+  } catch (const std::invalid_argument& error) {
     return absl::InvalidArgumentError(error.what());
   }
 }
 
-absl::StatusOr<scheduler::KnownAnswer> LoadAlgorithmFile(const std::string& path) {
-  const absl::StatusOr<std::string> text = ReadSmallFile(path, "the file");
-  if (!text.ok()) return text.status();
-  if (text->size() > kMaxAlgorithmFileBytes) return absl::InvalidArgumentError("it is longer than 64 KiB");
-  absl::StatusOr<AlgorithmDefinition> definition = ParseAlgorithmDefinition(*text);
-  if (!definition.ok()) return definition.status();
-  const auto algorithm = randomx::RegisterAlgorithm(definition->View());
-  if (!algorithm.ok()) return algorithm.status();
-  definition->known_answer.algorithm = *algorithm;
-  return std::move(definition->known_answer);
+absl::StatusOr<AlgorithmDefinition> ReadAlgorithmFile(const std::string& path) {
+  RXHASH_ASSIGN_OR_RETURN(const std::string text, ReadSmallFile(path, "the path"));
+  return ParseAlgorithmDefinition(text);
 }
 
-}  // namespace rxhash::server
+absl::StatusOr<scheduler::KnownAnswer> Register(const AlgorithmDefinition& definition) {
+  scheduler::KnownAnswer answer = definition.known_answer;
+  RXHASH_ASSIGN_OR_RETURN(answer.algorithm, randomx::RegisterAlgorithm(definition.View()));
+  return answer;
+}
+
+}  // namespace rxhash::service

@@ -1,29 +1,22 @@
-// Who may call: the settings for that, and bearer tokens. No error message here quotes a secret.
+// Who may call: the bearer tokens of --token-file. No error message here quotes a secret.
 #pragma once
 
 #include <array>
-#include <mutex>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/base/shared_value.h"
 
 namespace rxhash::server {
-
-struct AccessOptions {
-  std::string tls_certificate_file;
-  std::string tls_key_file;
-  std::string tls_client_ca_file;
-  std::string token_file;
-  bool allow_insecure = false;
-};
 
 // The tokens of a file, one to a line. Thread-safe.
 class Tokens {
  public:
   // With an empty path everyone is admitted. Otherwise nobody is, until Load succeeds.
-  explicit Tokens(std::string path) : path_(std::move(path)) {}
+  explicit Tokens(std::string path) : path_(std::move(path)) { digests_.Set(std::make_shared<std::vector<Digest>>()); }
 
   // Reads the file, or reads it again. On failure the earlier tokens stay.
   absl::Status Load();
@@ -38,8 +31,7 @@ class Tokens {
   static Digest DigestOf(std::string_view token);
 
   const std::string path_;
-  mutable std::mutex mutex_;
-  std::vector<Digest> digests_;  // Guarded by mutex_.
+  SharedValue<std::shared_ptr<const std::vector<Digest>>> digests_;
 };
 
 }  // namespace rxhash::server

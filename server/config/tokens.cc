@@ -1,4 +1,4 @@
-#include "server/config/access.h"
+#include "server/config/tokens.h"
 
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
@@ -8,7 +8,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "server/base/text.h"
+#include "engine/errors/errors.h"
+#include "engine/system/status.h"
+#include "engine/text/files.h"
+#include "engine/text/text.h"
 
 namespace rxhash::server {
 
@@ -20,19 +23,17 @@ Tokens::Digest Tokens::DigestOf(std::string_view token) {
 
 absl::Status Tokens::Load() {
   if (path_.empty()) return absl::OkStatus();
-  const absl::StatusOr<std::vector<Line>> lines = ReadLines(path_, "--token-file");
-  if (!lines.ok()) return lines.status();
-  if (lines->empty()) return absl::InvalidArgumentError(absl::StrCat(path_, " holds no token"));
+  RXHASH_ASSIGN_OR_RETURN(const std::vector<NumberedLine> lines, ReadLines(path_, "--token-file"));
+  if (lines.empty()) return absl::InvalidArgumentError(absl::StrCat(path_, " holds no token"));
   std::vector<Digest> digests;
-  for (const Line& line : *lines) {
+  for (const NumberedLine& line : lines) {
     if (!std::all_of(line.text.begin(), line.text.end(), absl::ascii_isgraph)) {
       return absl::InvalidArgumentError(
           absl::StrCat(path_, ":", line.number, ": a token is printable ASCII without spaces, alone on its line"));
     }
     digests.push_back(DigestOf(line.text));
   }
-  const std::lock_guard lock(mutex_);
-  digests_ = std::move(digests);
+  digests_.Set(std::make_shared<std::vector<Digest>>(std::move(digests)));
   return absl::OkStatus();
 }
 
@@ -40,17 +41,17 @@ absl::StatusOr<std::string> Tokens::Admit(std::string_view authorization, std::s
   if (path_.empty()) return std::string(peer);
   constexpr absl::string_view kScheme = "Bearer ";
   if (!absl::StartsWithIgnoreCase(ToAbsl(authorization), kScheme)) {
-    return absl::UnauthenticatedError("this server requires the header \"authorization: Bearer TOKEN\"");
+    return Error(Reason::kUnauthenticated, "this server requires the header \"authorization: Bearer TOKEN\"");
   }
   const Digest given = DigestOf(ToStd(absl::StripAsciiWhitespace(ToAbsl(authorization).substr(kScheme.size()))));
 
-  const std::lock_guard lock(mutex_);
+  const auto digests = digests_.Get();
   size_t match = 0;
-  for (size_t i = 0; i < digests_.size(); ++i) {
-    if (CRYPTO_memcmp(given.data(), digests_[i].data(), given.size()) == 0) match = i + 1;
+  for (size_t i = 0; i < digests->size(); ++i) {
+    if (CRYPTO_memcmp(given.data(), (*digests)[i].data(), given.size()) == 0) match = i + 1;
   }
-  if (match == 0) return absl::UnauthenticatedError("the bearer token is not one of this server's");
-  return digests_.size() > 1 ? absl::StrCat("token ", match) : std::string(peer);
+  if (match == 0) return Error(Reason::kUnauthenticated, "the bearer token is not one of this server's");
+  return digests->size() > 1 ? absl::StrCat("token ", match) : std::string(peer);
 }
 
 }  // namespace rxhash::server

@@ -1,16 +1,13 @@
-#include "server/api/convert.h"
+#include "server/api/info.h"
 
 #include <google/protobuf/util/time_util.h>
 
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "server/api/errors.h"
 
 namespace rxhash::server {
 namespace {
-
-v1::Mode ToMessage(Mode mode) { return mode == Mode::kFast ? v1::MODE_FAST : v1::MODE_LIGHT; }
 
 v1::KeyState ToMessage(keys::State state) {
   if (state == keys::State::kReady) return v1::KEY_STATE_ACTIVE;
@@ -22,10 +19,10 @@ v1::DeviceState ToMessage(scheduler::DeviceState state) {
   return state == scheduler::DeviceState::kFailed ? v1::DEVICE_STATE_FAILED : v1::DEVICE_STATE_STARTING;
 }
 
-v1::ServerState ToMessage(Phase phase) {
-  constexpr std::array kStates = {v1::SERVER_STATE_STARTING, v1::SERVER_STATE_SERVING, v1::SERVER_STATE_DRAINING,
-                                  v1::SERVER_STATE_FAILED};
-  return kStates[static_cast<size_t>(phase)];
+v1::ServerState StateOf(const Context& context) {
+  if (context.draining) return v1::SERVER_STATE_DRAINING;
+  if (context.Readiness().ok()) return v1::SERVER_STATE_SERVING;
+  return context.Liveness().ok() ? v1::SERVER_STATE_STARTING : v1::SERVER_STATE_FAILED;
 }
 
 void FillDeviceMode(const scheduler::DeviceSnapshot& device, Mode mode, uint64_t hash_count, v1::DeviceMode& message) {
@@ -56,8 +53,9 @@ void FillKeyKernels(const cuda::KeyKernels& counts, v1::KeyKernels& message) {
   message.set_last_failure(counts.last_failure);
 }
 
-void FillDevice(const scheduler::DeviceSnapshot& device, const DeviceTotals& totals, v1::Device& message) {
+void FillDevice(const scheduler::DeviceSnapshot& device, const Context& context, v1::Device& message) {
   const DeviceInfo& info = *device.info;
+  const DeviceTotals totals = context.metrics->TotalsOf(info);
   message.set_name(info.name);
   message.set_kind(info.kind == DeviceKind::kGpu ? v1::DEVICE_KIND_GPU : v1::DEVICE_KIND_CPU);
   message.set_model(info.model);
@@ -76,10 +74,12 @@ void FillDevice(const scheduler::DeviceSnapshot& device, const DeviceTotals& tot
   message.set_batch_count(totals.batch_count);
   message.set_busy_seconds(totals.busy_seconds);
   message.set_mismatch_count(totals.mismatch_count);
-  if (totals.stages) FillStages(*totals.stages, *message.mutable_stages());
-  if (totals.key_kernels) FillKeyKernels(*totals.key_kernels, *message.mutable_key_kernels());
+  if (const cuda::GpuBackend* gpu = context.service->GpuOf(info)) {
+    FillStages(gpu->stage_seconds(), *message.mutable_stages());
+    FillKeyKernels(gpu->key_kernels(), *message.mutable_key_kernels());
+  }
   message.set_standby(device.checks_only);
-  message.set_best_mode(ToMessage(device.best_mode));
+  message.set_best_mode(ModeMessage(device.best_mode));
   message.set_best_mode_reason(device.best_mode_reason);
   message.set_recent_hashes_per_second(device.hashes_per_second);
 }
@@ -104,12 +104,12 @@ void FillMode(scheduler::ModePolicy policy, const scheduler::EngineSnapshot& sna
   }
 }
 
-void FillLimits(const Limits& limits, v1::Limits& message) {
-  message.set_max_key_bytes(limits.key_bytes);
-  message.set_max_input_bytes(limits.input_bytes);
-  message.set_max_block_bytes(limits.block_bytes);
-  message.set_max_item_count(limits.item_count);
-  message.set_max_request_bytes(limits.request_bytes);
+void FillLimits(const Options& options, v1::Limits& message) {
+  message.set_max_key_bytes(options.item_limits.key_bytes);
+  message.set_max_input_bytes(options.item_limits.input_bytes);
+  message.set_max_block_bytes(options.item_limits.block_bytes);
+  message.set_max_item_count(options.limits.item_count);
+  message.set_max_request_bytes(options.limits.request_bytes);
 }
 
 void FillQueue(scheduler::Priority priority, const scheduler::QueueSnapshot& queue, v1::Queue& message) {
@@ -121,32 +121,6 @@ void FillQueue(scheduler::Priority priority, const scheduler::QueueSnapshot& que
 }
 
 }  // namespace
-
-absl::Status ApplyRouting(const v1::Routing& routing, scheduler::JobOptions& options) {
-  const auto unknown = [](const char* field, int value) {
-    return Refuse(v1::ERROR_REASON_INVALID_ROUTING, absl::StrCat("unknown ", field, " ", value));
-  };
-  if (!v1::Mode_IsValid(routing.mode())) return unknown("mode", routing.mode());
-  if (!v1::DeviceKind_IsValid(routing.device_kind())) return unknown("device kind", routing.device_kind());
-  if (!v1::Priority_IsValid(routing.priority())) return unknown("priority", routing.priority());
-  if (routing.mode() != v1::MODE_UNSPECIFIED) {
-    options.mode = routing.mode() == v1::MODE_FAST ? Mode::kFast : Mode::kLight;
-  }
-  if (routing.device_kind() != v1::DEVICE_KIND_UNSPECIFIED) {
-    options.device = routing.device_kind() == v1::DEVICE_KIND_GPU ? DeviceKind::kGpu : DeviceKind::kCpu;
-  }
-  if (routing.priority() != v1::PRIORITY_UNSPECIFIED) {
-    using enum scheduler::Priority;
-    options.priority = routing.priority() == v1::PRIORITY_BULK ? kBulk : kInteractive;
-  }
-  return absl::OkStatus();
-}
-
-void FillExecution(const scheduler::Execution& execution, v1::Execution& message) {
-  message.set_device(execution.device->name);
-  message.set_mode(ToMessage(execution.mode));
-  if (execution.mode == Mode::kLight) message.set_mode_reason(std::string(scheduler::Name(execution.reason)));
-}
 
 void FillKey(const keys::KeyInfo& key, v1::Key& message) {
   message.set_key(key.id.bytes);
@@ -161,23 +135,23 @@ void FillKey(const keys::KeyInfo& key, v1::Key& message) {
     *message.mutable_pin_time_left() = google::protobuf::util::TimeUtil::MillisecondsToDuration(
         static_cast<int64_t>(std::ceil(*key.pin_seconds_left * 1000)));
   }
-  for (const keys::CopyInfo& form : key.copies) {
+  for (const keys::CopyInfo& held : key.copies) {
     v1::KeyCopy& copy = *message.add_copies();
-    copy.set_device(form.device->name);
-    copy.set_mode(ToMessage(form.mode));
-    copy.set_state(ToMessage(form.state));
-    copy.set_progress(form.progress);
-    if (message.failure().empty()) message.set_failure(std::string(form.error.message()));
+    copy.set_device(held.device->name);
+    copy.set_mode(ModeMessage(held.mode));
+    copy.set_state(ToMessage(held.state));
+    copy.set_progress(held.progress);
+    if (message.failure().empty()) message.set_failure(std::string(held.error.message()));
   }
 }
 
 v1::GetServerInfoResponse ServerInfo(const Context& context) {
   using google::protobuf::util::TimeUtil;
   const auto nanoseconds = [](auto span) { return std::chrono::nanoseconds(span).count(); };
-  const scheduler::EngineSnapshot snapshot = context.engine->GetSnapshot();
+  const scheduler::EngineSnapshot snapshot = context.service->engine().GetSnapshot();
   v1::GetServerInfoResponse info;
   info.set_version(RXHASH_VERSION);
-  info.set_state(ToMessage(context.phase()));
+  info.set_state(StateOf(context));
   *info.mutable_start_time() = TimeUtil::NanosecondsToTimestamp(nanoseconds(context.start_date.time_since_epoch()));
   *info.mutable_uptime() = TimeUtil::NanosecondsToDuration(nanoseconds(Clock::Steady().Now() - context.start));
   for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
@@ -187,11 +161,11 @@ v1::GetServerInfoResponse ServerInfo(const Context& context) {
     message.set_default_nonce_offset(algorithm.nonce_offset ? static_cast<int32_t>(*algorithm.nonce_offset) : -1);
     message.set_big_endian(algorithm.big_endian);
   }
-  FillLimits(context.options.limits, *info.mutable_limits());
+  FillLimits(context.options, *info.mutable_limits());
   FillMode(context.options.engine.mode, snapshot, info);
-  info.set_backend_reason(context.backend_reason);
+  info.set_backend_reason(context.service->device_reason());
   for (const scheduler::DeviceSnapshot& device : snapshot.devices) {
-    FillDevice(device, context.metrics->TotalsOf(*device.info), *info.add_devices());
+    FillDevice(device, context, *info.add_devices());
   }
   for (const scheduler::Priority priority : scheduler::kPriorities) {
     FillQueue(priority, snapshot.queues[static_cast<size_t>(priority)], *info.add_queues());

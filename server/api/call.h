@@ -1,0 +1,70 @@
+// What every protocol has in common once it has read a request, and knows nothing of any one of them. A protocol makes
+// a Call (here), which admits the caller, takes its items to the request core and counts what becomes of them. gRPC and
+// JSON speak the proto's messages, which methods.h turns into the core's items and back. A protocol with messages of
+// its own uses the Call directly, as server/pool does. context.h has what all calls share, and info.h describes it.
+#pragma once
+
+#include "server/api/context.h"
+
+namespace rxhash::server {
+
+using service::Done;
+
+// What the protocols of other programs ask for: hashes under one key, with no verdict and no error for each.
+struct BareRequest {
+  const randomx::Algorithm* algorithm = nullptr;
+  std::string key;
+  std::vector<std::string> inputs;
+};
+
+// Counts as an open call while it lives. A `done` that it is given must keep it alive. Thread-safe once admitted.
+class Call {
+ public:
+  // Without a token that tells it apart, the caller counts as `client` when work is divided fairly.
+  Call(Context& context, Method method, std::string peer, std::string client, Time deadline = kNever);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { context_.calls.Remove(); }
+
+  // Checks the value of the `authorization` header. Only a port that takes no tokens leaves this out.
+  absl::Status Admit(std::string_view authorization);
+
+  // The same by the token file as it is now. A stream asks at each message, so it ends when its token is withdrawn.
+  absl::Status AdmitAgain() const { return context_.tokens.Admit(authorization_, peer_).status(); }
+
+  Context& context() const { return context_; }
+  const service::Service& service() const { return *context_.service; }
+  const scheduler::JobOptions& job_options() const { return job_options_; }
+
+  // As Request::Submit. It counts and logs the items that fail.
+  absl::StatusOr<scheduler::Handle> Submit(const service::Request& request, const scheduler::JobOptions& options,
+                                           Done<service::Results> done) const;
+
+  // The first item that fails fails them all. The CPU computes the hashes, since the caller judges a miner by them and
+  // nothing rechecks them.
+  absl::StatusOr<scheduler::Handle> HashBare(const absl::StatusOr<BareRequest>& asked,
+                                             Done<std::vector<Hash256>> done) const;
+
+  // Records the outcome. Call it once.
+  void Record(const absl::Status& outcome) const;
+
+ private:
+  Context& context_;
+  const Method method_;
+  const std::string peer_;
+  const Time start_ = Clock::Steady().Now();
+  std::string authorization_;
+  scheduler::JobOptions job_options_;
+};
+
+// For work that may have been refused: `done` gets the refusal too, and so is called once in every case.
+template <typename T>
+scheduler::Handle OrAnswer(const absl::StatusOr<scheduler::Handle>& work, const Done<T>& done) {
+  if (!work.ok()) done(work.status());
+  return work.value_or(scheduler::Handle());
+}
+
+// As the API spells it, such as "QUEUE_FULL".
+std::string ApiName(Reason reason);
+
+}  // namespace rxhash::server
