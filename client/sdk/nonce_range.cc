@@ -1,6 +1,7 @@
 // Client::HashNonces: a range in parts, each a stream that is resumed where it breaks.
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "client/sdk/connection.h"
 #include "client/sdk/ordered_calls.h"
@@ -11,6 +12,34 @@ namespace rxhash::client {
 namespace {
 
 constexpr int64_t kNonceLimit = int64_t{1} << 32;
+
+// A search may want only its first few matches, and a GPU answers a small batch much sooner than a full one. So a
+// search starts with a twentieth of its calls, and each part that is delivered makes room for three more.
+constexpr size_t kFirstCallsDivisor = 20;
+constexpr size_t kCallsAddedPerDelivery = 3;
+
+// How many more parts may start. Thread-safe. GCC 12's std::counting_semaphore can lose a wake-up.
+class Allowance {
+ public:
+  explicit Allowance(size_t count) : count_(count) {}
+
+  void Take() {
+    MutexLock lock(mutex_);
+    while (count_ == 0) lock.Wait(grown_);
+    --count_;
+  }
+
+  void Give(size_t count) {
+    const MutexLock lock(mutex_);
+    count_ += count;
+    grown_.notify_one();
+  }
+
+ private:
+  Mutex mutex_;
+  std::condition_variable grown_;
+  size_t count_ ABSL_GUARDED_BY(mutex_);
+};
 
 // Appends to `responses` what was answered, even if the rest then fails.
 absl::Status HashPart(Connection& connection, v1::HashNoncesRequest part, CallGroup& group,
@@ -46,11 +75,14 @@ absl::Status Client::HashNonces(const v1::HashNoncesRequest& request,
   const auto part_size = static_cast<int64_t>(plan.batch_size);
 
   CallGroup group(connection_->options().retry_for);
+  const bool is_search = !request.difficulty().empty() || !request.target().empty();
+  Allowance allowance(is_search ? std::max<size_t>(plan.call_count / kFirstCallsDivisor, 1) : kNonceLimit);
   bool satisfied = false;
   const auto run_part = [&](const v1::HashNoncesRequest& part) -> Delivery {
     std::vector<v1::HashNoncesResponse> responses;
     absl::Status status = HashPart(*connection_, part, group, responses);
     return [&, responses = std::move(responses), status = std::move(status)] {
+      const absl::Cleanup make_room = [&] { allowance.Give(1 + kCallsAddedPerDelivery); };
       if (!group.status().ok()) return;
       satisfied = !std::ranges::all_of(responses, std::cref(on_response));
       if (satisfied || !status.ok()) group.Stop(satisfied ? absl::CancelledError() : status);
@@ -59,6 +91,7 @@ absl::Status Client::HashNonces(const v1::HashNoncesRequest& request,
 
   int64_t done = 0;
   RunOrderedCalls(plan.call_count, [&]() -> OrderedCall {
+    if (done < request.nonce_count()) allowance.Take();
     if (done == request.nonce_count() || !group.status().ok()) return nullptr;
     v1::HashNoncesRequest part = request;
     part.set_first_nonce(request.first_nonce() + done);

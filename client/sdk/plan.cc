@@ -19,6 +19,10 @@ constexpr int64_t kMinCallsPerServer = 8;
 // Proxies commonly allow 100 streams on a connection, and the health check takes one.
 constexpr int64_t kMaxCalls = 96;
 
+// Two of Monero's keys. A server that sees all of a key's blocks knows at once whether a dataset pays, and it builds
+// the next key's cache meanwhile. A slow server takes many seconds over so many, so calls with a deadline stay fewer.
+constexpr int64_t kTwoKeysOfBlocks = 4096;
+
 struct Appetite {
   int64_t window = 0;
   int64_t batch_size = 0;
@@ -26,7 +30,7 @@ struct Appetite {
   int64_t queue_bytes = std::numeric_limits<int32_t>::max();
 };
 
-Appetite AppetiteOf(const v1::GetServerInfoResponse& server, const v1::Routing& routing) {
+Appetite AppetiteOf(const v1::GetServerInfoResponse& server, const v1::Routing& routing, bool has_deadline) {
   Appetite appetite;
   int64_t largest_batch = 0;
   for (const v1::Device& device : server.devices()) {
@@ -48,16 +52,29 @@ Appetite AppetiteOf(const v1::GetServerInfoResponse& server, const v1::Routing& 
   appetite.window = std::min(std::max(appetite.window, kMinCallsPerServer), appetite.queue_count);
   appetite.batch_size = std::clamp<int64_t>(appetite.window / kMinCallsPerServer, 1,
                                             std::max<int64_t>(largest_batch / kCallsPerDeviceBatch, 256));
+  if (!has_deadline && priority == v1::PRIORITY_BULK) {
+    appetite.window = std::max(appetite.window, std::min(kTwoKeysOfBlocks, appetite.queue_count));
+  }
   return appetite;
 }
 
 using ServersByStart = std::map<std::pair<int64_t, int32_t>, v1::GetServerInfoResponse>;
+
+// A token without the right `info` learns nothing of its server. This stands in for the answer: no devices, and
+// limits far below the server's defaults.
+v1::GetServerInfoResponse UnknownServer() {
+  v1::GetServerInfoResponse server;
+  server.mutable_limits()->set_max_item_count(1024);
+  server.mutable_limits()->set_max_request_bytes(4 << 20);
+  return server;
+}
 
 // A proxy passes each call to its next server, so asking until an answer repeats finds them all.
 absl::StatusOr<ServersByStart> ServersAt(const Client& address) {
   ServersByStart servers;
   while (servers.size() < kMaxCalls) {
     auto info = address.GetServerInfo();
+    if (ReasonOf(info.status()) == v1::ERROR_REASON_PERMISSION_DENIED) info = UnknownServer();
     if (!info.ok() && servers.empty()) return info.status();
     if (!info.ok() || !servers.try_emplace({info->start_time().seconds(), info->start_time().nanos()}, *info).second) {
       break;
@@ -66,7 +83,7 @@ absl::StatusOr<ServersByStart> ServersAt(const Client& address) {
   return servers;
 }
 
-Plan MakePlan(const ServersByStart& servers, const v1::Routing& routing, const Pacing& pacing) {
+Plan MakePlan(const ServersByStart& servers, const v1::Routing& routing, const Pacing& pacing, bool has_deadline) {
   constexpr int64_t kEnvelopeBytes = 1024;  // For a request's own fields.
   int64_t window = 0;
   int64_t queue_bytes = 0;
@@ -74,7 +91,7 @@ Plan MakePlan(const ServersByStart& servers, const v1::Routing& routing, const P
   int64_t max_batch_size = batch_size;
   int64_t request_bytes = batch_size;
   for (const auto& [start, server] : servers) {
-    const Appetite appetite = AppetiteOf(server, routing);
+    const Appetite appetite = AppetiteOf(server, routing, has_deadline);
     window += appetite.window;
     queue_bytes += appetite.queue_bytes;
     batch_size = std::min(batch_size, appetite.batch_size);
@@ -116,7 +133,7 @@ absl::StatusOr<Plan> SurveyAndPlan(const Client& client, const v1::Routing& rout
     RXHASH_ASSIGN_OR_RETURN(found[{}], client.GetServerInfo());
   }
   Connection::Of(client)->NoteReached();
-  return MakePlan(found, routing, pacing);
+  return MakePlan(found, routing, pacing, Connection::Of(client)->options().timeout.count() > 0);
 }
 
 }  // namespace rxhash::client
