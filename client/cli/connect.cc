@@ -10,13 +10,13 @@
 namespace rxhash::cli {
 namespace {
 
-// The first line that is not blank or a comment, so that a server's own file will do.
+// The first word of the first line that is not blank or a comment, so that a line of a server's own file will do.
 absl::StatusOr<std::string> ReadToken(const std::string& path) {
   if (path.empty())
     return std::string(absl::StripAsciiWhitespace(absl::NullSafeStringView(std::getenv("RXHASH_CLIENT_TOKEN"))));
   RXHASH_ASSIGN_OR_RETURN(const auto lines, ReadLines(path, "--token-file or RXHASH_CLIENT_TOKEN_FILE"));
   if (lines.empty()) return absl::InvalidArgumentError(path + " holds no token");
-  return lines.front().text;
+  return lines.front().text.substr(0, lines.front().text.find_first_of(" \t"));
 }
 
 absl::StatusOr<std::string> ReadPem(const std::string& path, std::string_view setting) {

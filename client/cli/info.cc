@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <deque>
 #include <thread>
 
 #include "absl/strings/str_cat.h"
@@ -35,6 +36,18 @@ double UptimeSeconds(const Info& info) {
   return google::protobuf::util::TimeUtil::DurationToMicroseconds(info.uptime()) * 1e-6;
 }
 
+// A server counts a batch when it ends, and a GPU's batch may last for seconds. So a live view takes its rates over
+// this long.
+constexpr double kRateSeconds = 10;
+
+// Adds `now` to a server's recent answers, and gives the one from which to take rates.
+Info Remember(std::deque<Info>& recent, const Info& now) {
+  if (!recent.empty() && recent.back().start_time() != now.start_time()) recent.clear();
+  while (recent.size() > 1 && UptimeSeconds(now) - UptimeSeconds(recent[1]) >= kRateSeconds) recent.pop_front();
+  recent.push_back(now);
+  return recent.size() > 1 ? recent.front() : Info();
+}
+
 // Rates are since `earlier`, or since the start if that is of another run of the server.
 std::string DeviceTable(const Info& info, const Info& earlier) {
   const bool same_run = earlier.start_time() == info.start_time() && earlier.devices_size() == info.devices_size();
@@ -43,12 +56,14 @@ std::string DeviceTable(const Info& info, const Info& earlier) {
   for (int i = 0; i < info.devices_size(); ++i) {
     const v1::Device& now = info.devices(i);
     const v1::Device& before = same_run ? earlier.devices(i) : v1::Device::default_instance();
+    // A batch that began before `earlier` counts whole, and can make this more than 1.
+    const double busy = (now.busy_seconds() - before.busy_seconds()) / (seconds * now.worker_count());
     records.push_back(
         Record()
             .Text("device", now.name())
             .Text("state", now.standby() && now.state() == v1::DEVICE_STATE_ACTIVE ? "standby" : Word(now.state()))
             .Number("h/s", static_cast<double>(now.hash_count() - before.hash_count()) / seconds, 1)
-            .Number("busy%", 100 * (now.busy_seconds() - before.busy_seconds()) / (seconds * now.worker_count()), 0)
+            .Number("busy%", 100 * std::min(busy, 1.0), 0)
             .Count("hashes", now.hash_count())
             .Count("wrong", now.mismatch_count())
             .Text("key memory",
@@ -82,12 +97,14 @@ std::string KeyKernelsText(const v1::KeyKernels& kernels) {
   return absl::StrCat(text, "; a key without one is slower; last failure: ", kernels.last_failure());
 }
 
+std::string Line(const std::string& name, const std::string& value) {
+  return absl::StrFormat("%-11s %s", Printable(name), Printable(value));
+}
+
 // What seldom or never changes while a server runs.
 std::string Facts(const Info& info) {
   std::vector<std::string> lines;
-  const auto add = [&lines](const std::string& name, const std::string& value) {
-    lines.push_back(absl::StrFormat("%-11s %s", Printable(name), Printable(value)));
-  };
+  const auto add = [&lines](const std::string& name, const std::string& value) { lines.push_back(Line(name, value)); };
   const auto name_of = [](std::string* out, const v1::Algorithm& algorithm) { *out += algorithm.name(); };
   const v1::Limits& limits = info.limits();
   add("back end", info.backend_reason());
@@ -116,6 +133,9 @@ std::string View(const std::string& address, const InfoAndKeys& now, const Info&
   const Info& info = now.info;
   std::string title = Printable(absl::StrFormat("%s  rxhashd %s, %s, up %s", address, info.version(),
                                                 Word(info.state()), ClockTime(UptimeSeconds(info))));
+  for (const v1::Problem& problem : info.problems()) {
+    absl::StrAppend(&title, "\n", Line("PROBLEM", problem.message()), "\n", Line("  advice", problem.advice()));
+  }
   if (with_facts) title += "\n" + Facts(info);
   return absl::StrJoin({title, DeviceTable(info, earlier), QueueTable(info), KeyTable(now.keys)}, "\n\n");
 }
@@ -159,7 +179,7 @@ Outcome RunInfo(Common& common, const InfoOptions& options) {
   RXHASH_ASSIGN_OR_RETURN(const client::Client client, common.servers.Connect());
   RXHASH_ASSIGN_OR_RETURN(const std::vector<client::Client> servers, DistinctServers(client));
   const bool live = options.watch && !common.json;
-  std::vector<Info> earlier(servers.size());
+  std::vector<std::deque<Info>> recent(servers.size());
   for (int64_t shown = 1;; ++shown) {
     Exit exit = Exit::kOk;
     std::vector<std::string> views;
@@ -167,8 +187,8 @@ Outcome RunInfo(Common& common, const InfoOptions& options) {
     for (size_t i = 0; i < answers.size(); ++i) {
       const std::string address = servers[i].address();
       if (const auto& now = answers[i]; now.ok()) {
-        views.push_back(common.json ? JsonView(address, now->info) : View(address, *now, earlier[i], !options.watch));
-        earlier[i] = now->info;
+        const Info earlier = Remember(recent[i], now->info);
+        views.push_back(common.json ? JsonView(address, now->info) : View(address, *now, earlier, !options.watch));
         continue;
       }
       exit = Exit::kFailed;
@@ -188,8 +208,8 @@ Outcome RunInfo(Common& common, const InfoOptions& options) {
 
 void AddInfoCommand(CLI::App& app, Commands& commands) {
   InfoOptions& info = commands.Add("info", RunInfo);
-  CLI::App& show =
-      AddCommand(app, "info", "Show each server's devices, limits, queues and keys", "Example: rxhash info --watch");
+  CLI::App& show = AddCommand(app, "info", "Show each server's problems, devices, limits, queues and keys",
+                              "Example: rxhash info --watch");
   auto* watch = show.add_flag("--watch", info.watch, "Keep showing rates, queues and keys as they change");
   AddSeconds(show, "--interval", info.interval_seconds, "The time between views [1]")->needs(watch);
   AddWhole(show, "--count", info.count, 1, kLargestCount, "Stop after this many views")->needs(watch);

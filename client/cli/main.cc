@@ -29,7 +29,7 @@ void AddCommonOptions(CLI::App& app, Common& common) {
   };
   app.set_version_flag("--version", "rxhash " RXHASH_VERSION);
   app.add_option("--server", servers.names,
-                 "The servers to call, or `local` to start one for this command [127.0.0.1:39094]")
+                 "The servers to call, unix:PATH, or `local` to start one for this command [127.0.0.1:39094]")
       ->envname("RXHASH_SERVER")
       ->type_name("HOST:PORT,...");
   add_file("--token-file", servers.token_file, "RXHASH_CLIENT_TOKEN_FILE",

@@ -111,8 +111,24 @@ void Warn(std::string_view message) { WriteLine(stderr, "rxhash: " + Printable(m
 
 void WarnOfFailure(const std::string& message) {
   Warn(message);
-  if (message.find("cannot reach a ready server") == std::string::npos) return;
-  Warn("start rxhashd, or add --server local to have one started for this command");
+  // gRPC tells the causes of a failed connection apart only in its text.
+  const auto says = [&message](const char* words) { return message.find(words) != std::string::npos; };
+  if (!says("cannot reach a ready server")) return;
+  if (says("Connection refused") || says("No such file")) {
+    Warn("start rxhashd, or add --server local to have one started for this command");
+  } else if (says("Permission denied")) {
+    Warn("only the socket's owner and its group may call this server");
+  } else if (says("not in peer certificate")) {
+    Warn("the server's certificate is for another name; give that name with --tls-server-name");
+  } else if (says("WRONG_VERSION_NUMBER")) {
+    Warn("the TLS handshake failed, since the server does not use TLS; leave out the --tls options");
+  } else if (says("andshake")) {
+    Warn(
+        "the TLS handshake failed; check that --tls-ca has the issuer of the server's certificate, that the "
+        "certificate has not expired, and whether the server wants --tls-cert");
+  } else if (says("Socket closed") || says("reset by peer") || says("Broken pipe")) {
+    Warn("the server closed the connection; it may want TLS (--tls-ca) or a client's certificate (--tls-cert)");
+  }
 }
 
 void ShowStatusLine(std::string line) {

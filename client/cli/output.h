@@ -50,7 +50,7 @@ absl::Status OutputStatus();
 // Writes "rxhash: " and the message to standard error.
 void Warn(std::string_view message);
 
-// The same, with what to do about a server that is not there.
+// The same, with what to do if the failure is one to connect.
 void WarnOfFailure(const std::string& message);
 
 // Shows `line` at the foot of the terminal on standard error, below whatever is printed later. Empty removes it.

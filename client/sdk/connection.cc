@@ -35,6 +35,11 @@ constexpr char kBalancingConfig[] = R"(
   }]
 )";
 
+// What calls name as their host. A socket's path cannot stand there.
+std::string AuthorityOf(const Options& options) {
+  return options.servers.front().starts_with("unix:") ? "localhost" : options.servers.front();
+}
+
 std::shared_ptr<grpc::Channel> NewChannel(const Options& options, const std::string& target, Balancing balancing) {
   grpc::ChannelArguments arguments;
   if (balancing != Balancing::kNone) {
@@ -52,7 +57,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const Options& options, const std::str
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   if (!options.tls) {
-    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, options.servers.front());
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, AuthorityOf(options));
     return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
   }
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, options.tls->server_name);
@@ -77,8 +82,8 @@ std::chrono::milliseconds QuestionTimeout(const Options& options) {
 absl::Status CheckSafePath(const Options& options, const char* cargo) {
   if (options.tls || options.allow_insecure) return absl::OkStatus();
   for (const std::string& text : options.servers) {
-    RXHASH_ASSIGN_OR_RETURN(const HostPort server, ParseHostPort(std::string(absl::StripAsciiWhitespace(text))));
-    if (server.IsLoopback()) continue;
+    RXHASH_ASSIGN_OR_RETURN(const Address server, ParseServer(text));
+    if (server.IsLocal()) continue;
     return absl::InvalidArgumentError(
         absl::StrCat("without TLS, ", cargo, " would cross the network to ", server.ToString(),
                      " in the clear; use TLS, or on a network that you trust give --allow-insecure or set "
@@ -151,31 +156,31 @@ absl::StatusOr<Client> Connection::Open(const Options& options) {
   if (options.servers.empty()) return absl::InvalidArgumentError("no server is named");
   RXHASH_RETURN_IF_ERROR(CheckCredentials(options));
   Options settled = options;
-  std::vector<HostPort> servers;
+  std::vector<Address> servers;
   for (std::string& text : settled.servers) {
-    RXHASH_ASSIGN_OR_RETURN(servers.emplace_back(), ParseHostPort(std::string(absl::StripAsciiWhitespace(text))));
+    RXHASH_ASSIGN_OR_RETURN(servers.emplace_back(), ParseServer(text));
     text = servers.back().ToString();
   }
   RXHASH_ASSIGN_OR_RETURN(const std::string target, GrpcTarget(servers));
-  if (settled.tls && settled.tls->server_name.empty()) settled.tls->server_name = settled.servers.front();
+  if (settled.tls && settled.tls->server_name.empty()) settled.tls->server_name = AuthorityOf(settled);
   return Client(std::make_shared<Connection>(std::move(settled), std::move(servers), target, true));
 }
 
-Connection::Connection(Options options, std::vector<HostPort> servers, const std::string& target, bool balanced)
+Connection::Connection(Options options, std::vector<Address> servers, const std::string& target, bool balanced)
     : options_(std::move(options)),
       servers_(std::move(servers)),
       channel_(std::make_shared<Channel>(options_, target, balanced)) {}
 
 std::string Connection::address() const {
-  return absl::StrJoin(servers_, ",", [](std::string* out, const HostPort& server) { *out += server.ToString(); });
+  return absl::StrJoin(servers_, ",", [](std::string* out, const Address& server) { *out += server.ToString(); });
 }
 
 absl::StatusOr<std::vector<Client>> Connection::EachServer() {
-  RXHASH_ASSIGN_OR_RETURN(const std::vector<HostPort> addresses, Resolve(servers_));
+  RXHASH_ASSIGN_OR_RETURN(const std::vector<Address> addresses, Resolve(servers_));
   Options options = options_;
   options.retry_for = {};
   std::vector<Client> clients;
-  for (const HostPort& address : addresses) {
+  for (const Address& address : addresses) {
     RXHASH_ASSIGN_OR_RETURN(const std::string target, GrpcTarget({address}));
     clients.push_back(Client(std::make_shared<Connection>(options, std::vector{address}, target, false)));
   }

@@ -28,7 +28,7 @@ class Connection {
   static const std::shared_ptr<Connection>& Of(const Client& client) { return client.connection_; }
 
   // Without `balanced`, `servers` is one numeric address, which is called whatever its health and without retries.
-  Connection(Options options, std::vector<HostPort> servers, const std::string& target, bool balanced);
+  Connection(Options options, std::vector<Address> servers, const std::string& target, bool balanced);
 
   const Options& options() const { return options_; }
   std::string address() const;
@@ -70,7 +70,7 @@ class Connection {
   absl::Status Conclude(const grpc::Status& status, const grpc::ClientContext& context);
 
   const Options options_;
-  const std::vector<HostPort> servers_;
+  const std::vector<Address> servers_;
   const std::shared_ptr<Channel> channel_;
   std::atomic<bool> reached_ = false;
 };

@@ -29,11 +29,13 @@ struct TlsOptions {
 };
 
 struct Options {
-  // HOST:PORT each. Calls go round all the healthy addresses that they resolve to, or all of them while none is.
+  // HOST:PORT each, or unix:PATH each. Calls go round all the healthy addresses that they resolve to, or all of them
+  // while none is.
   std::vector<std::string> servers = {kDefaultServer};
   std::optional<TlsOptions> tls;
   std::string token;  // A bearer token, or empty.
-  // Lets the token travel without TLS to a server that is not on loopback. Connect refuses that otherwise.
+  // Lets the token travel without TLS to a server that is neither on loopback nor a Unix socket. Connect refuses that
+  // otherwise.
   bool allow_insecure = false;
   // The deadline of each call. Zero means none.
   std::chrono::milliseconds timeout{0};
