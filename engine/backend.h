@@ -138,6 +138,19 @@ class Backend {
   virtual absl::StatusOr<std::unique_ptr<DeviceKey>> LoadKey(std::shared_ptr<const randomx::Cache> cache, Mode mode,
                                                              const BuildControl& control) = 0;
 
+  // Builds a cache or a dataset in the host memory of an old one. The operating system clears new memory as it is first
+  // written, and in a virtual machine that can take as long as Argon2d does. Only the CPU is asked.
+  virtual std::shared_ptr<const randomx::Cache> ReplaceCache(const std::shared_ptr<crypto::Argon2Block[]>& /*memory*/,
+                                                             const randomx::CacheParams& /*params*/, ByteSpan /*key*/) {
+    return nullptr;  // The caller then frees the memory, and builds the cache as it would any other.
+  }
+  virtual absl::StatusOr<std::unique_ptr<DeviceKey>> ReplaceDataset(std::unique_ptr<DeviceKey> old,
+                                                                    std::shared_ptr<const randomx::Cache> cache,
+                                                                    const BuildControl& control) {
+    old.reset();
+    return LoadKey(std::move(cache), Mode::kFast, control);
+  }
+
   // Builds the caches of `keys` in the device's own memory, all at once, and gives each key in light mode. Nothing has
   // compared these caches with the CPU's. Only for a device whose info().cache_build offers it.
   virtual absl::StatusOr<std::vector<std::unique_ptr<DeviceKey>>> BuildKeys(const randomx::CacheParams& /*params*/,
@@ -150,7 +163,7 @@ class Backend {
   // for a device that offers BuildKeys.
   virtual absl::StatusOr<std::unique_ptr<DeviceKey>> BuildDataset(const DeviceKey& /*light*/,
                                                                   const BuildControl& /*control*/) {
-    return absl::UnimplementedError("this device builds datasets only from the host's caches");
+    return absl::UnimplementedError("this device builds datasets only from the CPU's caches");
   }
 
   // A GPU has memory for info().worker_count workers at a time. The CPU gives as many as are asked for.

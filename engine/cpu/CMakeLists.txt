@@ -1,5 +1,5 @@
 rxhash_library(rxhash_cpu
-  SOURCES aes.cc argon2.cc backend.cc code_memory.cc code_path.cc guarded_descriptor.cc host.cc item_computer.cc
+  SOURCES aes.cc argon2.cc backend.cc code_memory.cc code_path.cc guarded_descriptor.cc hardware.cc item_computer.cc
           jit_machine.cc pages.cc self_check.cc workers.cc
   LIBRARIES rxhash_randomx Threads::Threads)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

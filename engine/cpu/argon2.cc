@@ -1,5 +1,6 @@
 #include "engine/cpu/argon2.h"
 
+#include <algorithm>
 #include <vector>
 
 #if defined(__x86_64__)
@@ -156,17 +157,16 @@ inline void PermuteParts(Words (&v)[8]) {
 }
 
 // A block is eight rows of eight 128-bit cells. A vector holds neighbouring cells of a row, which suits the pass over
-// columns. For the pass over rows, squares of cells are transposed before and after.
-template <typename Words>
+// columns. For the pass over rows, squares of cells are transposed before and after. It calls `on_first_word` as soon
+// as the first word of `out` is final.
+template <typename Words, typename Function>
 inline void CompressInVectors(const Argon2Block& previous, const Argon2Block& reference, Argon2Block& out,
-                              bool accumulate) {
+                              bool accumulate, const Function& on_first_word) {
   constexpr int kCells = sizeof(Words) / 16;
   constexpr int kPerRow = 8 / kCells;
   const auto* left = reinterpret_cast<const Words*>(&previous);
   const auto* right = reinterpret_cast<const Words*>(&reference);
   auto* result = reinterpret_cast<Words*>(&out);
-  RXHASH_UNROLL
-  for (size_t word = 0; word < reference.words.size(); word += 8) __builtin_prefetch(&reference.words[word]);
   Words permuted[8 * kPerRow];
   Words v[8];
   for (int row = 0; row < 8; row += kCells) {
@@ -190,56 +190,91 @@ inline void CompressInVectors(const Argon2Block& previous, const Argon2Block& re
     PermuteParts(v);
     RXHASH_UNROLL
     for (int i = 0; i < 8; ++i) result[i * kPerRow + column] ^= v[i];
+    if (column == 0) on_first_word();
+  }
+}
+
+inline void PrefetchBlock(const Argon2Block& block) {
+  RXHASH_UNROLL
+  for (size_t word = 0; word < block.words.size(); word += 8) __builtin_prefetch(&block.words[word]);
+}
+
+// A block's first word chooses the random block that the next one needs. That is asked for while the rest of this one
+// is computed, since the wait for memory is otherwise as long as the arithmetic.
+template <typename Words>
+inline void FillSegmentInVectors(std::span<Argon2Block> memory, const crypto::Argon2Shape& shape, uint32_t pass,
+                                 uint32_t slice, uint32_t lane) {
+  const crypto::Argon2Segment segment(shape, pass, slice, lane);
+  Argon2Block* const own = &memory[size_t{lane} * shape.lane_size];
+  const uint32_t end = (slice + 1) * shape.segment_size();
+  for (uint32_t column = pass == 0 && slice == 0 ? 2 : slice * shape.segment_size(); column < end; ++column) {
+    const Argon2Block& previous = own[(column == 0 ? shape.lane_size : column) - 1];
+    const Argon2Block& reference = memory[segment.Reference(column, previous.words[0])];
+    CompressInVectors<Words>(previous, reference, own[column], pass != 0, [&] {
+      if (column + 1 < end) PrefetchBlock(memory[segment.Reference(column + 1, own[column].words[0])]);
+    });
+  }
+}
+
+// As crypto::FillArgon2d.
+template <typename Words>
+inline void FillInVectors(const crypto::Argon2Params& params, std::span<Argon2Block> memory) {
+  const crypto::Argon2Shape shape = {params.lanes, static_cast<uint32_t>(memory.size() / params.lanes)};
+  for (uint32_t lane = 0; lane < shape.lanes; ++lane) {
+    std::ranges::copy(FirstArgon2Blocks(params, memory.size(), lane), &memory[size_t{lane} * shape.lane_size]);
+  }
+  for (uint32_t pass = 0; pass < params.passes; ++pass) {
+    for (uint32_t slice = 0; slice < crypto::Argon2Shape::kSlices; ++slice) {
+      for (uint32_t lane = 0; lane < shape.lanes; ++lane) FillSegmentInVectors<Words>(memory, shape, pass, slice, lane);
+    }
   }
 }
 
 #if defined(__x86_64__)
 
-[[gnu::target("avx2"), gnu::flatten]] void CompressAvx2(const Argon2Block& previous, const Argon2Block& reference,
-                                                        Argon2Block& out, bool accumulate) {
-  CompressInVectors<Words4>(previous, reference, out, accumulate);
+[[gnu::target("avx2"), gnu::flatten]] void FillAvx2(const crypto::Argon2Params& params, std::span<Argon2Block> memory) {
+  FillInVectors<Words4>(params, memory);
 }
 
-[[gnu::target("avx512f"), gnu::flatten]] void CompressAvx512(const Argon2Block& previous, const Argon2Block& reference,
-                                                             Argon2Block& out, bool accumulate) {
-  CompressInVectors<Words8>(previous, reference, out, accumulate);
+[[gnu::target("avx512f"), gnu::flatten]] void FillAvx512(const crypto::Argon2Params& params,
+                                                         std::span<Argon2Block> memory) {
+  FillInVectors<Words8>(params, memory);
 }
 
 #elif defined(__aarch64__)
 
-[[gnu::flatten]] void CompressNeon(const Argon2Block& previous, const Argon2Block& reference, Argon2Block& out,
-                                   bool accumulate) {
-  CompressInVectors<Words2>(previous, reference, out, accumulate);
+[[gnu::flatten]] void FillNeon(const crypto::Argon2Params& params, std::span<Argon2Block> memory) {
+  FillInVectors<Words2>(params, memory);
 }
 
 #endif
 
 // The last block of a small fill.
-std::array<uint64_t, 128> SampleFill(crypto::Argon2Compress compress) {
+std::array<uint64_t, 128> SampleFill(randomx::Argon2Fill fill) {
   std::vector<Argon2Block> memory(16);
-  FillArgon2d({.salt = AsBytes("self-check"), .passes = 2}, memory, compress);
+  fill({.salt = AsBytes("self-check"), .passes = 2}, memory);
   return memory.back().words;
 }
 
 }  // namespace
 
-crypto::Argon2Compress Argon2CompressFor([[maybe_unused]] CodePath path) {
+randomx::Argon2Fill Argon2FillFor([[maybe_unused]] CodePath path) {
 #if defined(__x86_64__)
-  if (path == CodePath::kAvx512) return CompressAvx512;
-  if (path == CodePath::kAvx2) return CompressAvx2;
+  if (path == CodePath::kAvx512) return FillAvx512;
+  if (path == CodePath::kAvx2) return FillAvx2;
 #elif defined(__aarch64__)
-  if (path == CodePath::kJit) return CompressNeon;
+  if (path == CodePath::kJit) return FillNeon;
 #endif
-  return crypto::PortableArgon2Compress;
+  return randomx::PortableArgon2Fill;
 }
 
-crypto::Argon2Compress BestArgon2Compress() {
+randomx::Argon2Fill BestArgon2Fill() {
   for (const CodePath path : {CodePath::kAvx512, CodePath::kAvx2, CodePath::kJit}) {
-    if (ProcessorHas(path) && SampleFill(Argon2CompressFor(path)) == SampleFill(crypto::PortableArgon2Compress)) {
-      return Argon2CompressFor(path);
+    if (ProcessorHas(path) && SampleFill(Argon2FillFor(path)) == SampleFill(randomx::PortableArgon2Fill)) {
+      return Argon2FillFor(path);
     }
   }
-  return crypto::PortableArgon2Compress;
+  return randomx::PortableArgon2Fill;
 }
 
 }  // namespace rxhash::cpu

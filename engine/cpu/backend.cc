@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "engine/cpu/argon2.h"
-#include "engine/cpu/host.h"
+#include "engine/cpu/hardware.h"
 #include "engine/cpu/key.h"
 #include "engine/cpu/self_check.h"
 #include "engine/cpu/workers.h"
@@ -64,17 +64,20 @@ class CpuBackend : public Backend {
 
   absl::StatusOr<std::unique_ptr<DeviceKey>> LoadKey(std::shared_ptr<const randomx::Cache> cache, Mode mode,
                                                      const BuildControl& control) override {
-    if (control.should_stop && control.should_stop()) return absl::CancelledError("the key's build was cancelled");
-    absl::StatusOr<ItemComputer> computer = ItemComputer::Compile(std::move(cache), tuning_.shapes);
-    if (!computer.ok()) return computer.status();
-    if (absl::Status status = computer->Check(); !status.ok()) return status;
-    if (mode == Mode::kLight) return std::make_unique<CpuKey>(*std::move(computer));
+    if (mode == Mode::kFast) return BuildDatasetIn(nullptr, std::move(cache), control);
+    RXHASH_ASSIGN_OR_RETURN(ItemComputer computer, Compile(std::move(cache), control));
+    return std::make_unique<CpuKey>(std::move(computer));
+  }
 
-    absl::StatusOr<Mapping> dataset = AllocateDataset(tuning_, ChooseAes(options_.hardware_aes), options_.huge_pages);
-    if (!dataset.ok()) return dataset.status();
-    const std::span items(reinterpret_cast<randomx::Item*>(dataset->get()), randomx::kDatasetItemCount);
-    if (absl::Status status = computer->FillDataset(items, info_.worker_count, control); !status.ok()) return status;
-    return std::make_unique<CpuKey>(*std::move(dataset));
+  std::shared_ptr<const randomx::Cache> ReplaceCache(const std::shared_ptr<crypto::Argon2Block[]>& memory,
+                                                     const randomx::CacheParams& params, ByteSpan key) override {
+    return BuildCacheIn(memory, params, key);
+  }
+
+  absl::StatusOr<std::unique_ptr<DeviceKey>> ReplaceDataset(std::unique_ptr<DeviceKey> old,
+                                                            std::shared_ptr<const randomx::Cache> cache,
+                                                            const BuildControl& control) override {
+    return BuildDatasetIn(static_cast<CpuKey&>(*old).TakeDataset(), std::move(cache), control);
   }
 
   absl::StatusOr<std::unique_ptr<Worker>> NewWorker() override {
@@ -83,6 +86,25 @@ class CpuBackend : public Backend {
   }
 
  private:
+  absl::StatusOr<ItemComputer> Compile(std::shared_ptr<const randomx::Cache> cache, const BuildControl& control) const {
+    if (control.should_stop && control.should_stop()) return absl::CancelledError("the key's build was cancelled");
+    RXHASH_ASSIGN_OR_RETURN(ItemComputer computer, ItemComputer::Compile(std::move(cache), tuning_.shapes));
+    RXHASH_RETURN_IF_ERROR(computer.Check());
+    return computer;
+  }
+
+  // Allocates the memory if it is null.
+  absl::StatusOr<std::unique_ptr<DeviceKey>> BuildDatasetIn(Mapping memory, std::shared_ptr<const randomx::Cache> cache,
+                                                            const BuildControl& control) const {
+    RXHASH_ASSIGN_OR_RETURN(const ItemComputer computer, Compile(std::move(cache), control));
+    if (memory == nullptr) {
+      RXHASH_ASSIGN_OR_RETURN(memory, AllocateDataset(tuning_, ChooseAes(options_.hardware_aes), options_.huge_pages));
+    }
+    const std::span items(reinterpret_cast<randomx::Item*>(memory.get()), randomx::kDatasetItemCount);
+    RXHASH_RETURN_IF_ERROR(computer.FillDataset(items, info_.worker_count, control));
+    return std::make_unique<CpuKey>(std::move(memory));
+  }
+
   const Options options_;
   const Tuning tuning_;
   const DeviceInfo info_;
@@ -110,9 +132,8 @@ absl::StatusOr<ChosenPath> ChoosePath(const Options& options, const AesFunctions
 }
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenCpu(const Options& options) {
-  const absl::StatusOr<ChosenPath> chosen = ChoosePath(options, ChooseAes(options.hardware_aes));
-  if (!chosen.ok()) return chosen.status();
-  return std::make_unique<CpuBackend>(*chosen, options);
+  RXHASH_ASSIGN_OR_RETURN(const ChosenPath chosen, ChoosePath(options, ChooseAes(options.hardware_aes)));
+  return std::make_unique<CpuBackend>(chosen, options);
 }
 
 absl::StatusOr<std::shared_ptr<const randomx::Cache>> BuildCache(const randomx::CacheParams& params, ByteSpan key) {
@@ -124,8 +145,8 @@ absl::StatusOr<Mapping> AllocateCache() { return AllocatePages(randomx::kCacheSi
 
 std::shared_ptr<const randomx::Cache> BuildCacheIn(std::shared_ptr<crypto::Argon2Block[]> memory,
                                                    const randomx::CacheParams& params, ByteSpan key) {
-  static const crypto::Argon2Compress compress = BestArgon2Compress();
-  return std::make_shared<const randomx::Cache>(randomx::BuildCache(params, key, std::move(memory), compress));
+  static const randomx::Argon2Fill fill = BestArgon2Fill();
+  return std::make_shared<const randomx::Cache>(randomx::BuildCache(params, key, std::move(memory), fill));
 }
 
 }  // namespace rxhash::cpu

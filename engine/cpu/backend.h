@@ -1,4 +1,15 @@
-// The CPU back end.
+// The CPU back end. It builds every key's cache, hashes on any machine, and is the judge of a GPU's results.
+//
+// A hash runs eight random programs, and reads 16,384 items of its key's dataset on the way. Both halves are compiled
+// to machine code:
+//
+//   workers.h         takes a batch through the steps of a hash: fill the scratchpad, run the programs, hash it
+//   jit_machine.h     compiles and runs a hash's programs (vm_compiler.h)
+//   item_computer.h   computes dataset items from a cache, many at once in vector registers (superscalar_compiler.h)
+//   key.h             gives the items: from a dataset in fast mode, and from an ItemComputer in light mode
+//
+// Only x86/ and arm64/ know machine instructions. OpenCpu takes the fastest code path that the processor has
+// (code_path.h, tuning.h) and that agrees with the interpreter of engine/randomx (self_check.h).
 #pragma once
 
 #include "engine/backend.h"
@@ -23,7 +34,7 @@ struct ChosenPath {
 // The path that OpenCpu takes, after its self-check. Fails as OpenCpu does.
 absl::StatusOr<ChosenPath> ChoosePath(const Options& options, const AesFunctions& aes);
 
-// Starts no lasting thread. Fails with FailedPrecondition and the cause if `options` forces a path that this host
+// Starts no lasting thread. Fails with FailedPrecondition and the cause if `options` forces a path that this machine
 // cannot run. Without a forced path it falls back, as far as the interpreter, and DeviceInfo::code_path says why.
 absl::StatusOr<std::unique_ptr<Backend>> OpenCpu(const Options& options);
 

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "engine/system/status.h"
+
 namespace rxhash::cpu {
 namespace {
 
@@ -33,7 +35,7 @@ absl::Status WriteCodePages(const Mapping& pages, ByteSpan code) {
 
 absl::StatusOr<std::unique_ptr<CodeMemory>> CodeMemory::Create(size_t capacity) {
   std::unique_ptr<CodeMemory> memory(new CodeMemory(capacity));
-  if (absl::Status status = memory->Map(); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(memory->Map());
   return memory;
 }
 
@@ -47,15 +49,15 @@ absl::Status CodeMemory::MapFile() {
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < capacity_) {
     return absl::FailedPreconditionError("the file size limit leaves no room for generated code");
   }
-  absl::StatusOr<GuardedDescriptor> file = GuardedDescriptor::Adopt(
-      memfd_create("rxhash-jit", MFD_CLOEXEC), "cannot create memory for generated code (memfd_create)");
-  if (!file.ok()) return file.status();
-  const int number = file->number();
+  RXHASH_ASSIGN_OR_RETURN(GuardedDescriptor file,
+                          GuardedDescriptor::Adopt(memfd_create("rxhash-jit", MFD_CLOEXEC),
+                                                   "cannot create memory for generated code (memfd_create)"));
+  const int number = file.number();
   if (ftruncate(number, capacity_) != 0) return absl::ErrnoToStatus(errno, "cannot size the memory for generated code");
   void* const address = mmap(nullptr, capacity_, PROT_READ | PROT_EXEC, MAP_SHARED, number, 0);
   if (address == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot map generated code as executable");
   mapping_ = Mapping(static_cast<uint8_t*>(address), {capacity_});
-  file_.emplace(*std::move(file));
+  file_.emplace(std::move(file));
   return absl::OkStatus();
 }
 
@@ -63,8 +65,8 @@ absl::Status CodeMemory::MapPlainMemory() {
   void* const address = mmap(nullptr, capacity_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) return absl::ErrnoToStatus(errno, "cannot allocate memory for generated code");
   Mapping pages(static_cast<uint8_t*>(address), {capacity_});
-  // A host that denies the switch is found out now, rather than in a hash.
-  if (absl::Status status = WriteCodePages(pages, {}); !status.ok()) return status;
+  // A system that denies the switch is found out now, rather than in a hash.
+  RXHASH_RETURN_IF_ERROR(WriteCodePages(pages, {}));
   mapping_ = std::move(pages);
   file_.reset();
   return absl::OkStatus();
@@ -77,8 +79,8 @@ absl::Status CodeMemory::Store(ByteSpan code) {
 absl::Status CodeMemory::Write(ByteSpan code) {
   // This fails if the program has closed the file's descriptor.
   if (!Store(code).ok()) {
-    if (absl::Status status = Map(); !status.ok()) return status;
-    if (absl::Status status = Store(code); !status.ok()) return status;
+    RXHASH_RETURN_IF_ERROR(Map());
+    RXHASH_RETURN_IF_ERROR(Store(code));
   }
   // ARM64's instruction cache does not follow writes. Its data cache goes by physical address, so cleaning through this
   // mapping also covers what the kernel wrote through its own. On x86-64 this is no instruction at all.

@@ -16,7 +16,7 @@ namespace rxhash::cpu {
 class CodeMemory {
  public:
   // Fails with ResourceExhausted if memory runs out, or descriptors do where mprotect is denied, and otherwise if the
-  // host forbids generated code.
+  // system forbids generated code.
   static absl::StatusOr<std::unique_ptr<CodeMemory>> Create(size_t capacity);
 
   // Replaces the code, perhaps at another address. No thread may be running it. The calling thread may run it

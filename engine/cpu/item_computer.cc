@@ -6,18 +6,19 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cpu {
 namespace {
 
 using randomx::Item;
 
-constexpr size_t kChunkCapacity = 64;
+constexpr size_t kChunkCapacity = 272;
 constexpr size_t kMaxShapes = 4;
 
 // A thread takes a huge page at a time, so that no two wait for the same page fault, and reports in between.
 constexpr size_t kItemsPerClaim = kHugePageSize / randomx::kItemSize;
-constexpr size_t kChunksPerPoll = 32;
+constexpr size_t kChunksPerPoll = 8;
 
 inline void XorItems(const Item& a, const Item& b, Item& out) {
   using Pair = uint64_t __attribute__((vector_size(16)));
@@ -46,10 +47,8 @@ absl::StatusOr<ItemComputer> ItemComputer::Compile(std::shared_ptr<const randomx
       CompileSuperscalar(computer.cache_->programs[i], shape, code);
     }
   }
-  absl::StatusOr<std::unique_ptr<CodeMemory>> memory = CodeMemory::Create(code.size());
-  if (!memory.ok()) return memory.status();
-  computer.code_ = *std::move(memory);
-  if (absl::Status written = computer.code_->Write(code); !written.ok()) return written;
+  RXHASH_ASSIGN_OR_RETURN(computer.code_, CodeMemory::Create(code.size()));
+  RXHASH_RETURN_IF_ERROR(computer.code_->Write(code));
   return computer;
 }
 

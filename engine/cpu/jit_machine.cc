@@ -2,6 +2,7 @@
 
 #include "engine/cpu/tuning.h"
 #include "engine/randomx/rounding.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cpu {
 namespace {
@@ -42,13 +43,11 @@ void FinishIteration(const randomx::VmParams& params, const AesFunctions& aes, c
 }  // namespace
 
 absl::StatusOr<JitMachine> JitMachine::Create(size_t lane_count, const AesFunctions& aes) {
-  absl::StatusOr<std::unique_ptr<CodeMemory>> code = CodeMemory::Create(lane_count * kMaxVmCodeSize);
-  if (!code.ok()) return code.status();
   JitMachine machine;
+  RXHASH_ASSIGN_OR_RETURN(machine.code_, CodeMemory::Create(lane_count * kMaxVmCodeSize));
   machine.aes_ = &aes;
   machine.states_.resize(lane_count);
   machine.staged_code_.resize(lane_count * kMaxVmCodeSize);
-  machine.code_ = *std::move(code);
   return machine;
 }
 
@@ -62,7 +61,7 @@ absl::Status JitMachine::Run(const randomx::VmParams& params, std::span<const ra
     states_[lane].dataset = key.dataset();
     size += CompileVm(params, programs[lane], form, states_[lane], &staged_code_[size]);
   }
-  if (absl::Status written = code_->Write(ByteSpan(staged_code_).first(size)); !written.ok()) return written;
+  RXHASH_RETURN_IF_ERROR(code_->Write(ByteSpan(staged_code_).first(size)));
   std::array<VmFunction*, kMaxLanes> functions{};
   for (size_t lane = 0; lane < programs.size(); ++lane) functions[lane] = code_->At<VmFunction>(offsets[lane]);
   const randomx::ScopedRounding callers_rounding(0);

@@ -35,6 +35,9 @@ class CpuKey : public DeviceKey {
   // Null in light mode.
   const randomx::Item* dataset() const { return reinterpret_cast<const randomx::Item*>(dataset_.get()); }
 
+  // Gives up the dataset's memory. The key is of no use afterwards.
+  Mapping TakeDataset() { return std::move(dataset_); }
+
  private:
   std::optional<ItemComputer> computer_;
   Mapping dataset_;

@@ -14,13 +14,12 @@ namespace {
 
 // A cache of real programs whose memory, but for a little noise at its start, is untouched and so costs nothing.
 absl::StatusOr<std::shared_ptr<const randomx::Cache>> HollowCache(const randomx::Algorithm& algorithm) {
-  absl::StatusOr<Mapping> pages = AllocatePages(randomx::kCacheSize, {.huge = false}, "a self-check");
-  if (!pages.ok()) return pages.status();
-  FillScratchpad(algorithm.vm, {}, {pages->get(), 4096});
+  RXHASH_ASSIGN_OR_RETURN(Mapping pages, AllocatePages(randomx::kCacheSize, {.huge = false}, "a self-check"));
+  FillScratchpad(algorithm.vm, {}, {pages.get(), 4096});
   return std::make_shared<const randomx::Cache>(
       randomx::Cache{.params = algorithm.cache,
                      .programs = randomx::GenerateSuperscalarPrograms({}, algorithm.cache.superscalar_latency),
-                     .blocks = ShareAs<crypto::Argon2Block>(*std::move(pages))});
+                     .blocks = ShareAs<crypto::Argon2Block>(std::move(pages))});
 }
 
 // Whole hashes of a much shortened algorithm. The interpreter goes first, with `read_item`.
@@ -35,7 +34,7 @@ absl::Status CheckHashes(randomx::Algorithm algorithm, const randomx::DatasetRea
   for (size_t i = 0; i < items.size(); ++i)
     expected[i] = InterpretHash(algorithm.vm, items[i].input, read_item, scratchpad);
   std::array<BatchResult, items.size()> results;
-  if (absl::Status status = worker.Run({&algorithm, items}, results); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(worker.Run({&algorithm, items}, results));
   if (std::ranges::equal(results, expected, {}, &BatchResult::hash)) return absl::OkStatus();
   return absl::InternalError("compiled programs give a wrong hash");
 }
@@ -65,18 +64,15 @@ absl::Status CheckCodePath(CodePath path, const AesFunctions& aes) {
   if (!ProcessorHas(CodePath::kJit)) return absl::UnimplementedError("the processor is neither an x86-64 nor an ARM64");
   if (!ProcessorHas(path)) return absl::UnimplementedError("the processor lacks it");
   const Tuning tuning = TuningFor(path);
-  const absl::StatusOr<std::unique_ptr<Worker>> worker = NewJitWorker(tuning, aes, /*huge_pages=*/false);
-  if (!worker.ok()) return worker.status();
-  const absl::StatusOr<std::shared_ptr<const randomx::Cache>> cache = HollowCache(randomx::Algorithms().front());
-  if (!cache.ok()) return cache.status();
-  absl::StatusOr<ItemComputer> computer = ItemComputer::Compile(*cache, tuning.shapes);
-  if (!computer.ok()) return computer.status();
-  absl::Status status = computer->Check();
-  const auto compute_item = [&](uint32_t index) { return ComputeDatasetItem(**cache, index); };
-  status.Update(CheckBothVersions(compute_item, CpuKey(*std::move(computer)), **worker));
-  // A host with no room for a dataset can still use light mode.
-  if (const absl::Status fast = CheckFastMode(**worker); !absl::IsResourceExhausted(fast)) status.Update(fast);
-  return status;
+  RXHASH_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, NewJitWorker(tuning, aes, /*huge_pages=*/false));
+  RXHASH_ASSIGN_OR_RETURN(const auto cache, HollowCache(randomx::Algorithms().front()));
+  RXHASH_ASSIGN_OR_RETURN(ItemComputer computer, ItemComputer::Compile(cache, tuning.shapes));
+  RXHASH_RETURN_IF_ERROR(computer.Check());
+  const auto compute_item = [&](uint32_t index) { return ComputeDatasetItem(*cache, index); };
+  RXHASH_RETURN_IF_ERROR(CheckBothVersions(compute_item, CpuKey(std::move(computer)), *worker));
+  // A process with no room for a dataset can still use light mode.
+  const absl::Status fast = CheckFastMode(*worker);
+  return absl::IsResourceExhausted(fast) ? absl::OkStatus() : fast;
 }
 
 absl::StatusOr<Mapping> AllocateDataset(const Tuning& tuning, const AesFunctions& aes, bool huge_pages) {
@@ -90,19 +86,19 @@ absl::StatusOr<Mapping> AllocateDataset(const Tuning& tuning, const AesFunctions
 absl::Status CheckVectorsPay(CodePath path) {
   // Vectors need more hashes in lockstep, whose scratchpads crowd the caches.
   constexpr double kRequiredGain = 1.15;
-  constexpr int kTrials = 25;
-  const absl::StatusOr<std::shared_ptr<const randomx::Cache>> cache = HollowCache(randomx::Algorithms().front());
-  if (!cache.ok()) return cache.status();
-  const std::array<uint32_t, 64> indices{};
+  constexpr int kTrials = 50;
+  RXHASH_ASSIGN_OR_RETURN(const auto cache, HollowCache(randomx::Algorithms().front()));
+  std::array<ItemComputer, 2> computers;
+  RXHASH_ASSIGN_OR_RETURN(computers[0], ItemComputer::Compile(cache, TuningFor(CodePath::kJit).shapes));
+  RXHASH_ASSIGN_OR_RETURN(computers[1], ItemComputer::Compile(cache, TuningFor(path).shapes));
+  const std::array<uint32_t, 120> indices{};
   std::array<randomx::Item, indices.size()> items;
-  // Each one's best trial, which interruptions are the least likely to have touched.
+  // They take turns, so that a busy spell slows both. Each counts with its best trial.
   std::array<double, 2> seconds = {1, 1};
-  for (size_t side = 0; side < seconds.size(); ++side) {
-    const auto computer = ItemComputer::Compile(*cache, TuningFor(side == 0 ? CodePath::kJit : path).shapes);
-    if (!computer.ok()) return computer.status();
-    for (int trial = 0; trial < kTrials; ++trial) {
+  for (int trial = 0; trial < kTrials; ++trial) {
+    for (size_t side = 0; side < seconds.size(); ++side) {
       const auto start = std::chrono::steady_clock::now();
-      computer->Compute(indices, items.data());
+      computers[side].Compute(indices, items.data());
       const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
       seconds[side] = std::min(seconds[side], taken.count());
     }

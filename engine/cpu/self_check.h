@@ -1,4 +1,4 @@
-// Finds out whether a code path works on this host, before any hash depends on it.
+// Finds out whether a code path works on this machine, before any hash depends on it.
 #pragma once
 
 #include "engine/cpu/aes.h"
@@ -10,7 +10,7 @@ namespace rxhash::cpu {
 
 // Runs the path's generated code for some milliseconds and compares it with the portable code: dataset items, light
 // hashes and, if there is address space for a dataset, fast hashes. The error says why the path cannot be used: the
-// processor lacks it, the host forbids generated code, or it computes wrongly, as under an emulator that misses a
+// processor lacks it, the system forbids generated code, or it computes wrongly, as under an emulator that misses a
 // change of code.
 absl::Status CheckCodePath(CodePath path, const AesFunctions& aes);
 

@@ -12,7 +12,8 @@ struct Tuning {
   std::vector<KernelShape> shapes;  // Widest first, the last taking any number of items. None for the interpreter.
   size_t lockstep_items = 2;        // Light hashes advance in groups that ask for this many items at a time.
 
-  // First guesses for rx/0 on one core of a busy x86-64 virtual machine.
+  // First guesses for rx/0 on one core of a busy x86-64 virtual machine. Their ratios say from how many hashes a
+  // dataset pays: about 1,400 with vectors, and 1,850 without.
   double item_seconds = 0;  // In a dataset build.
   double fast_hash_seconds = 0;
   double light_hash_seconds = 0;  // In a full group.
@@ -36,9 +37,9 @@ inline Tuning TuningFor(CodePath path) {
 #endif
     case CodePath::kAvx2:
       // This kernel just fits the cache of decoded instructions in AMD's Zen 3, and then runs in a loop from there.
-      return {{{4, 1, 2, 5, 54}, kScalar}, 6, 1.1e-6, 3.7e-3, 24e-3, 20e-3};
+      return {{{4, 1, 2, 5, 240}, kScalar}, 6, 0.5e-6, 3.7e-3, 16e-3, 20e-3};
     case CodePath::kAvx512:
-      return {{{8, 2, 0, 11}, {8, 1, 0, 5}, kScalar}, 16, 0.7e-6, 3.7e-3, 19e-3, 20e-3};
+      return {{{8, 2, 0, 11}, {8, 1, 0, 5}, kScalar}, 16, 0.5e-6, 3.7e-3, 16e-3, 20e-3};
   }
   return {};
 }

@@ -6,6 +6,7 @@
 
 #include "engine/cpu/jit_machine.h"
 #include "engine/randomx/interpreter.h"
+#include "engine/system/status.h"
 
 namespace rxhash::cpu {
 namespace {
@@ -25,7 +26,7 @@ class InterpretingWorker : public Worker {
 
   absl::Status Run(const Batch& batch, std::span<BatchResult> results) override {
     for (size_t i = 0; i < batch.items.size(); ++i) {
-      if (absl::Status status = CheckForStop(batch); !status.ok()) return status;
+      RXHASH_RETURN_IF_ERROR(CheckForStop(batch));
       const BatchItem& item = batch.items[i];
       const auto read_item = [&key = KeyOf(item)](uint32_t index) {
         randomx::Item value;
@@ -60,7 +61,7 @@ class JitWorker : public Worker {
     for (size_t begun = 0;;) {
       const std::span<const BatchItem> next = FirstGroup(params, batch.items.subspan(begun));
       if (!next.empty()) {
-        if (absl::Status status = CheckForStop(batch); !status.ok()) return status;
+        RXHASH_RETURN_IF_ERROR(CheckForStop(batch));
       }
       for (size_t lane = begun == 0 && first_is_filled ? 1 : 0; lane < std::max(finished.size(), next.size()); ++lane) {
         const ByteSpan* input = lane < next.size() ? &next[lane].input : nullptr;
@@ -71,7 +72,7 @@ class JitWorker : public Worker {
       }
       if (next.empty()) break;
       uses_later_lanes_ |= next.size() > 1;
-      if (absl::Status status = RunPrograms(batch, next.size(), KeyOf(next[0])); !status.ok()) return status;
+      RXHASH_RETURN_IF_ERROR(RunPrograms(batch, next.size(), KeyOf(next[0])));
       begun += next.size();
       finished = next;
     }
@@ -126,8 +127,7 @@ class JitWorker : public Worker {
         if (i > 0) StoreBytes(&seeds_[lane], crypto::Blake2b512(BytesOf(machine_.state(lane).registers)));
         programs_[lane] = aes_.generate(params, seeds_[lane]);
       }
-      if (absl::Status status = machine_.Run(params, std::span(programs_).first(lanes), key); !status.ok())
-        return status;
+      RXHASH_RETURN_IF_ERROR(machine_.Run(params, std::span(programs_).first(lanes), key));
       if (batch.gives_way) std::this_thread::yield();
     }
     return absl::OkStatus();
@@ -152,17 +152,16 @@ size_t ScratchpadBytes(const Tuning& tuning) {
 }
 
 absl::StatusOr<std::unique_ptr<Worker>> NewInterpretingWorker(bool huge_pages) {
-  absl::StatusOr<Mapping> scratchpad = AllocatePages(randomx::kMaxScratchpadSize, {.huge = huge_pages}, "a scratchpad");
-  if (!scratchpad.ok()) return scratchpad.status();
-  return std::make_unique<InterpretingWorker>(*std::move(scratchpad));
+  RXHASH_ASSIGN_OR_RETURN(Mapping scratchpad,
+                          AllocatePages(randomx::kMaxScratchpadSize, {.huge = huge_pages}, "a scratchpad"));
+  return std::make_unique<InterpretingWorker>(std::move(scratchpad));
 }
 
 absl::StatusOr<std::unique_ptr<Worker>> NewJitWorker(const Tuning& tuning, const AesFunctions& aes, bool huge_pages) {
-  absl::StatusOr<Mapping> scratchpads = AllocatePages(ScratchpadBytes(tuning), {.huge = huge_pages}, "scratchpads");
-  if (!scratchpads.ok()) return scratchpads.status();
-  absl::StatusOr<JitMachine> machine = JitMachine::Create(tuning.lanes(), aes);
-  if (!machine.ok()) return machine.status();
-  return std::make_unique<JitWorker>(tuning, aes, *std::move(scratchpads), *std::move(machine));
+  RXHASH_ASSIGN_OR_RETURN(Mapping scratchpads,
+                          AllocatePages(ScratchpadBytes(tuning), {.huge = huge_pages}, "scratchpads"));
+  RXHASH_ASSIGN_OR_RETURN(JitMachine machine, JitMachine::Create(tuning.lanes(), aes));
+  return std::make_unique<JitWorker>(tuning, aes, std::move(scratchpads), std::move(machine));
 }
 
 }  // namespace rxhash::cpu

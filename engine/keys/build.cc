@@ -36,6 +36,26 @@ absl::Status CheckDataset(const Build& build, const DeviceKey& dataset) {
   return items == expected ? absl::OkStatus() : absl::DataLossError("a new dataset has a wrong item");
 }
 
+absl::StatusOr<std::shared_ptr<const randomx::Cache>> MakeCache(Build& build, Backend& backend,
+                                                                const CacheBuilder& build_cache) {
+  const KeyId& id = build.copies.front()->key->id;
+  if (build.old) {
+    const std::shared_ptr<crypto::Argon2Block[]> memory = build.old->cache->blocks;
+    build.old.reset();
+    // A stalled GPU's build may still be reading the old cache.
+    if (memory.use_count() == 1) {
+      if (auto cache = backend.ReplaceCache(memory, id.params, AsBytes(id.bytes))) return cache;
+    }
+  }
+  return build_cache(id.params, AsBytes(id.bytes));
+}
+
+absl::StatusOr<std::unique_ptr<DeviceKey>> MakeKey(Build& build, Backend& backend, const BuildControl& control) {
+  if (build.method == BuildMethod::kGpuDataset) return backend.BuildDataset(LightCopyOf(build), control);
+  if (build.old) return backend.ReplaceDataset(std::move(build.old->device_key), build.cache, control);
+  return backend.LoadKey(build.cache, build.type->mode, control);
+}
+
 absl::Status MakeKeys(Build& build, Backend& backend, const CacheBuilder& build_cache) {
   const KeyId& first = build.copies.front()->key->id;
   BuildControl control = {.should_stop = [&] { return build.stop.load(); },
@@ -48,15 +68,13 @@ absl::Status MakeKeys(Build& build, Backend& backend, const CacheBuilder& build_
     return absl::OkStatus();
   }
   if (build.method == BuildMethod::kCpuCache) {
-    auto cache = build_cache(first.params, AsBytes(first.bytes));
+    auto cache = MakeCache(build, backend, build_cache);
     if (!cache.ok()) return absl::ResourceExhaustedError(cache.status().message());
     build.cache = *std::move(cache);
     control.should_stop = nullptr;  // The slow part is done, and the key may be wanted again by now.
   }
-  auto key = build.method == BuildMethod::kGpuDataset ? backend.BuildDataset(LightCopyOf(build), control)
-                                                      : backend.LoadKey(build.cache, build.type->mode, control);
-  if (!key.ok()) return key.status();
-  build.results.push_back(*std::move(key));
+  RXHASH_ASSIGN_OR_RETURN(std::unique_ptr<DeviceKey> key, MakeKey(build, backend, control));
+  build.results.push_back(std::move(key));
   const bool needs_check = build.type->mode == Mode::kFast && !build.type->info->shares_datasets;
   return needs_check ? CheckDataset(build, *build.results.front()) : absl::OkStatus();
 }
@@ -64,6 +82,7 @@ absl::Status MakeKeys(Build& build, Backend& backend, const CacheBuilder& build_
 }  // namespace
 
 void Build::Run(Backend& backend, const CacheBuilder& build_cache, const Clock& clock, KeyObserver& observer) {
+  if (old) observer.OnEviction({old->id, type->event_device(), type->mode});
   try {
     status = MakeKeys(*this, backend, build_cache);
   } catch (const std::bad_alloc&) {

@@ -25,6 +25,15 @@ struct BuildOrder {
   const CopyType* type = nullptr;
   std::vector<const Copy*> copies;
   bool required = false;  // Somebody waits for it.
+  // For the CPU: an unused copy of the same type, which is evicted and gives this one its memory. Null once started.
+  const Copy* replaced = nullptr;
+};
+
+// What is left of a copy that a build replaces.
+struct ReplacedCopy {
+  KeyId id;
+  std::unique_ptr<DeviceKey> device_key;
+  std::shared_ptr<const randomx::Cache> cache;
 };
 
 struct Build : BuildOrder {
@@ -37,6 +46,7 @@ struct Build : BuildOrder {
   std::vector<Copy*> sources;                   // It counts as a user of these.
   std::shared_ptr<const randomx::Cache> cache;  // The CPU's, if there is one. The result of BuildMethod::kCpuCache.
   size_t company = 1;                           // The builds of its type that ended while it ran, itself included.
+  std::optional<ReplacedCopy> old;
 
   std::atomic<bool> stop = false;
   std::atomic<double> progress = 0.0;

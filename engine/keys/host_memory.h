@@ -1,4 +1,4 @@
-// How much of the host's memory keys may take when nobody says.
+// How much host memory keys may take when nobody says.
 #pragma once
 
 #include "engine/randomx/algorithm.h"

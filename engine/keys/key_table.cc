@@ -80,6 +80,11 @@ Key& KeyTable::FindOrAdd(const KeyId& id, const std::string& queue_name, Time no
 
 std::shared_ptr<Build> KeyTable::StartBuild(const BuildOrder& order, Time now) {
   const std::shared_ptr<Build> build = builds_.emplace_back(std::make_shared<Build>(order, now));
+  if (const Copy* replaced = std::exchange(build->replaced, nullptr)) {
+    Copy& old = (*replaced->key)[*order.type];
+    build->old = {old.key->id, std::move(old.device_key), std::move(old.cache)};
+    old.phase = Phase::kAbsent;
+  }
   for (const Copy* ordered : order.copies) {
     Key& key = *ordered->key;
     Copy& copy = key[*order.type];

@@ -4,8 +4,9 @@
 //   kAbsent -> kBuilding -> kReady -> kEvicted -> kFreeing -> kAbsent
 //                  \-> kFailed, and after a pause kAbsent
 //
-// Batches and builds count as a copy's users, and an evicted copy is freed only when the last has ended. The table
-// decides nothing: the scheduler's key planner says what to build and evict, and build.h does the slow work.
+// Batches and builds count as a copy's users, and an evicted copy is freed only when the last has ended. A ready copy
+// with no users may instead give its memory to a build, and is then absent at once. The table decides nothing:
+// the scheduler's key planner says what to build and evict, and build.h does the slow work.
 #pragma once
 
 #include <list>
@@ -94,6 +95,8 @@ struct Key {
 
   bool IsRecent(Time now) const { return !released && now - last_used < kRecentTime; }
   bool IsLive(Time now) const { return reused && (has_work || IsRecent(now)); }
+  // A client that goes through many keys, as a chain's audit does, has used this one and moved on.
+  bool IsPassed() const { return is_one_of_many && !reused && !has_work; }
   bool IsListed() const;  // Held or wanted, and not just remembered.
 
   KeyId id;
@@ -105,9 +108,10 @@ struct Key {
   Time last_used{};
   Time last_build{};  // When a build that work waited for last ended.
   uint64_t hash_count = 0;
-  bool has_work = false;  // As of the last plan.
-  bool reused = false;    // Work has come back for it, or a caller has prepared it.
-  bool released = false;  // To be freed as soon as no work needs it.
+  bool has_work = false;        // As of the last plan.
+  bool reused = false;          // Work has come back for it, or a caller has prepared it.
+  bool is_one_of_many = false;  // When it last had work, only bulk clients wanted it, and they wanted other keys too.
+  bool released = false;        // To be freed as soon as no work needs it.
 
   // A key that has been built for work keeps the claim that its wait gave it, until its turn ends.
   Time waiting_since{};

@@ -1,4 +1,9 @@
-// The parameters of RandomX and its variants, as data.
+// RandomX as its specification defines it, in portable code that every back end shares and is tested against. A key
+// gives a 256 MiB cache (cache.h), and SuperscalarHash turns the cache into dataset items (superscalar.h). A hash fills
+// a scratchpad with AES (aes_generators.h), and runs a chain of random programs (program.h) that read it and the
+// dataset. interpreter.h does all that step by step.
+//
+// This file has the parameters of RandomX and its variants, as data.
 #pragma once
 
 #include <algorithm>

@@ -3,8 +3,8 @@
 namespace rxhash::randomx {
 
 Cache BuildCache(const CacheParams& params, ByteSpan key, std::shared_ptr<crypto::Argon2Block[]> blocks,
-                 crypto::Argon2Compress compress) {
-  crypto::FillArgon2d(Argon2ParamsFor(params, key), {blocks.get(), kCacheBlockCount}, compress);
+                 Argon2Fill fill) {
+  fill(Argon2ParamsFor(params, key), {blocks.get(), kCacheBlockCount});
   return {params,
           {key.begin(), key.end()},
           GenerateSuperscalarPrograms(key, params.superscalar_latency),

@@ -25,10 +25,15 @@ inline crypto::Argon2Params Argon2ParamsFor(const CacheParams& params, ByteSpan 
   return {.password = key, .salt = AsBytes(params.salt), .passes = params.argon_passes, .lanes = params.argon_lanes};
 }
 
+using Argon2Fill = void (*)(const crypto::Argon2Params& params, std::span<crypto::Argon2Block> memory);
+inline void PortableArgon2Fill(const crypto::Argon2Params& params, std::span<crypto::Argon2Block> memory) {
+  crypto::FillArgon2d(params, memory);
+}
+
 // Builds the cache in `blocks`, which the caller allocates as it likes. Argon2 takes the whole key and SuperscalarHash
 // its first 60 bytes, as in the reference library.
 Cache BuildCache(const CacheParams& params, ByteSpan key, std::shared_ptr<crypto::Argon2Block[]> blocks,
-                 crypto::Argon2Compress compress = crypto::PortableArgon2Compress);
+                 Argon2Fill fill = PortableArgon2Fill);
 
 Item ComputeDatasetItem(const Cache& cache, uint32_t index);
 

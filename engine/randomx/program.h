@@ -1,4 +1,4 @@
-// Decoding of a VM program's bytes, for host and device (specification, chapters 4.3 to 5).
+// Decoding of a VM program's bytes, for the CPU and the GPU (specification, chapters 4.3 to 5).
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The host's floating-point environment, under the VM's control for a while.
+// The CPU's floating-point environment, under the VM's control for a while.
 #pragma once
 
 #include <array>

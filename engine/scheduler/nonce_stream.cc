@@ -19,6 +19,10 @@ constexpr double kGpuBatchesAhead = 3.0;
 constexpr size_t kMinChunksAhead = 4;
 constexpr size_t kMaxChunksAhead = 1024;
 
+// A search may want only its first few matches, and a GPU answers a small batch much sooner than a full one. So a long
+// search starts with one chunk, and each chunk that is read makes room for this many more.
+constexpr size_t kChunksAddedPerRead = 3;
+
 absl::Status CheckRange(const NonceRange& range) {
   if (range.blob.size() < sizeof(uint32_t) || range.nonce_offset > range.blob.size() - sizeof(uint32_t)) {
     return absl::InvalidArgumentError(absl::StrCat("a 4-byte nonce at offset ", range.nonce_offset,
@@ -51,7 +55,9 @@ class RangeStream final : public NonceStream {
   RangeStream(const std::shared_ptr<Runtime>& runtime, const NonceRange& range, std::shared_ptr<const Job> whole)
       : runtime_(runtime), whole_(std::move(whole)), key_(AsText(range.key)), blob_(AsText(range.blob)), range_(range) {
     runtime->Ask([this](const Scheduler& scheduler, Time) { ChooseWindow(scheduler.devices()); });
-    Fill(*runtime, chunks_ahead_).IgnoreError();  // Next meets a refusal again, if it lasts.
+    const bool is_long_search = range.target.is_given() && range.count > chunks_ahead_ * chunk_size_;
+    most_unread_ = is_long_search ? 1 : chunks_ahead_ + 1;
+    Fill(*runtime, std::min(most_unread_, chunks_ahead_)).IgnoreError();  // Next meets a refusal again, if it lasts.
   }
   ~RangeStream() override { Cancel(); }
 
@@ -60,7 +66,8 @@ class RangeStream final : public NonceStream {
   void Next(Callback callback) override {
     const std::shared_ptr<Runtime> runtime = runtime_.lock();
     if (runtime == nullptr) return callback(ShuttingDown());
-    const absl::Status refusal = Fill(*runtime, chunks_ahead_ + 1);
+    const absl::Status refusal = Fill(*runtime, most_unread_);
+    most_unread_ = std::min(most_unread_ + kChunksAddedPerRead, chunks_ahead_ + 1);
     if (chunks_.empty()) {
       Cancel();
       return callback(refusal.ok() ? absl::FailedPreconditionError("the range has ended") : refusal);
@@ -125,6 +132,7 @@ class RangeStream final : public NonceStream {
   const NonceRange range_;  // Its spans are not used.
   size_t chunk_size_ = 0;
   size_t chunks_ahead_ = 0;
+  size_t most_unread_ = 0;  // With the one that Next is about to give.
 
   std::deque<std::shared_ptr<Job>> chunks_;  // Submitted and unread.
   uint64_t submitted_count_ = 0;

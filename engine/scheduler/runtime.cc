@@ -130,7 +130,7 @@ absl::Status Runtime::Submit(const std::shared_ptr<Job>& job, std::span<const It
   // Many items are copied only if there is room for them, so that a refusal is quick and takes no memory.
   if (items.size() > kInteractiveItemCount)
     Change([&](Scheduler& scheduler, Time now) { status = scheduler.Admit(*job, now); });
-  if (!status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(status);
   job->CopyItems(items);
   Change([&](Scheduler& scheduler, Time now) { status = scheduler.Submit(job, now); });
   return status;

@@ -1,6 +1,8 @@
 // The CPU back end against librandomx, on the same threads and kind of page. Rivals take turns, and each figure is the
 // median of its rounds. A ratio above 1 means that ours is faster. Any wrong hash or item ends the run.
 #include <algorithm>
+#include <atomic>
+#include <cmath>
 #include <cstdio>
 #include <ctime>
 
@@ -10,13 +12,14 @@
 #include "absl/strings/str_cat.h"
 #include "engine/cpu/argon2.h"
 #include "engine/cpu/backend.h"
-#include "engine/cpu/host.h"
+#include "engine/cpu/hardware.h"
 #include "engine/cpu/key.h"
 #include "engine/cpu/workers.h"
 #include "tests/bench/reference_library.h"
 
 using Names = std::vector<std::string>;
-ABSL_FLAG(Names, only, (Names{"cache", "light", "dataset", "fast"}), "Of cache, light, dataset, fast and shapes");
+ABSL_FLAG(Names, only, (Names{"cache", "light", "dataset", "fast"}),
+          "Of cache, light, dataset, fast, history and shapes");
 ABSL_FLAG(uint32_t, threads, 0, "0 means all cores");
 ABSL_FLAG(uint32_t, rounds, 3, "Turns that each rival gets at a batch of hashes");
 ABSL_FLAG(uint32_t, dataset_percent, 10, "Builds this much of each dataset. Fast mode reads noise for the rest");
@@ -100,6 +103,7 @@ class Bench {
     if (Wanted("light")) LightMode();
     if (Wanted("dataset")) DatasetBuild(PathCandidates());
     if (Wanted("fast")) FastMode();
+    if (Wanted("history")) History();
     if (Wanted("shapes")) Shapes();
   }
 
@@ -114,7 +118,7 @@ class Bench {
                           auto pages = cpu::AllocatePages(randomx::kCacheSize, {.shared = true}, "a cache").value();
                           const auto cache = std::make_shared<randomx::Cache>(
                               randomx::BuildCache(rx0_.cache, key_, cpu::ShareAs<crypto::Argon2Block>(std::move(pages)),
-                                                  Argon2CompressFor(path)));
+                                                  Argon2FillFor(path)));
                           cpu::ItemComputer::Compile(cache, TuningFor(path).shapes).value().Check().IgnoreError();
                         }});
     }
@@ -220,6 +224,43 @@ class Bench {
     const std::vector teams = {ReferenceTeam(Mode::kFast), OurTeam("jit", TuningFor(CodePath::kJit), borrowed)};
     RaceHashes("fast batch", teams, threads_, 32, 3 * rounds_);
     RaceHashes("single fast hash", teams, 1, 1, 60 * rounds_);
+  }
+
+  // The most that librandomx could make of a chain's history, to set beside `rxhash bench --replay`. Every thread is
+  // always busy, the first touch of memory is left out, and each step counts with its best round.
+  void History() {
+    constexpr double kBlocksPerKey = 2048;
+    const auto seconds_of = [&](const std::function<void()>& step) {
+      double least = INFINITY;
+      for (size_t round = 0; round < rounds_; ++round) {
+        const double start = Now(threads_);
+        step();
+        least = std::min(least, Now(threads_) - start);
+      }
+      return least;
+    };
+    const auto seconds_for_blocks = [&](Mode mode, size_t batch) {
+      const Team team = ReferenceTeam(mode);
+      std::atomic<uint64_t> next_input = 0;
+      const auto hash = [&](size_t thread) {
+        std::vector<uint64_t> inputs(batch);
+        std::vector<BatchItem> items;
+        for (uint64_t& input : inputs) items.push_back({.input = BytesOf(input = next_input++)});
+        std::vector<BatchResult> results(batch);
+        team.workers[thread]->Run({&rx0_, items}, results).IgnoreError();
+      };
+      return seconds_of([&] { OnThreads(threads_, hash); }) * kBlocksPerKey / (threads_ * batch);
+    };
+    FillWithNoise(reference_.dataset());
+    uint64_t next_key = 0;
+    ReferenceKey changing(BytesOf(next_key));
+    const double cache =
+        seconds_of([&] { changing.Change(BytesOf(++next_key)); }) / (absl::GetFlag(FLAGS_cpu_time) ? 1 : threads_);
+    const double dataset = seconds_of([&] { reference_.BuildDataset(threads_, built_items_); }) *
+                           randomx::kDatasetItemCount / built_items_;
+    std::printf("history, librandomx        %.1f blocks/s in light mode, %.1f with datasets\n",
+                kBlocksPerKey / (cache + seconds_for_blocks(Mode::kLight, 32)),
+                kBlocksPerKey / (cache + dataset + seconds_for_blocks(Mode::kFast, 128)));
   }
 
   // The alternatives to engine/cpu/tuning.h, named lanes x sets + scalar items by chunk / items in lockstep.

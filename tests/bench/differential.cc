@@ -11,7 +11,7 @@
 #include "absl/flags/usage.h"
 #include "absl/strings/escaping.h"
 #include "engine/cpu/backend.h"
-#include "engine/cpu/host.h"
+#include "engine/cpu/hardware.h"
 #include "engine/cuda/backend.h"
 #include "engine/randomx/interpreter.h"
 #include "tests/bench/reference_library.h"

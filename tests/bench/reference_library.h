@@ -19,6 +19,9 @@ class ReferenceKey {
   // Builds the cache.
   explicit ReferenceKey(ByteSpan key);
 
+  // Builds another key's cache in the same memory.
+  void Change(ByteSpan key) { randomx_init_cache(cache_.get(), key.data(), key.size()); }
+
   // Allocated at the first call, and not yet built.
   std::span<uint8_t> dataset();
 

@@ -31,6 +31,10 @@ size_t SpeedIndex(const randomx::Algorithm& algorithm, Mode mode) {
   return 2 * (&algorithm - randomx::Algorithms().data()) + static_cast<size_t>(mode);
 }
 
+double ItemsRead(const randomx::Algorithm& algorithm) {
+  return algorithm.vm.program_count * algorithm.vm.iteration_count;
+}
+
 // A device's own cache and a dataset from that, then the same two from the CPU's cache.
 size_t BuildIndex(keys::BuildMethod method, Mode mode) {
   return (method == keys::BuildMethod::kLoad ? 2 : 0) + static_cast<size_t>(mode);
@@ -63,7 +67,8 @@ std::optional<Mode> Device::ReadyMode(const keys::Key* key, const Route& route) 
   if (key == nullptr || !Takes(route)) return std::nullopt;
   if (health != Health::kHealthy && route.purpose != Purpose::kSelfTest) return std::nullopt;
   if (route.Allows(Mode::kFast) && Offers(Mode::kFast) && (*key)[fast].ready()) return Mode::kFast;
-  const bool may_be_light = route.mode ? route.mode == Mode::kLight : !(*key)[fast].awaited;
+  // The CPU's batcher decides for each client whether to wait for a dataset.
+  const bool may_be_light = route.mode ? route.mode == Mode::kLight : is_cpu || !(*key)[fast].awaited;
   return may_be_light && (*key)[light].ready() ? std::optional(Mode::kLight) : std::nullopt;
 }
 
@@ -78,6 +83,19 @@ double Device::Rate(const randomx::Algorithm& algorithm, Mode mode) const {
 
 double Device::BuildSeconds(keys::BuildMethod method, Mode mode) const {
   return build_seconds_[BuildIndex(method, mode)];
+}
+
+// The CPU goes by its back end's figures. Light hashes and builds run the same code, so their ratio is about the same
+// on every machine, while measured times depend on what else had the cores. One slow build would rule out all later
+// ones.
+bool Device::DatasetPays(const randomx::Algorithm& algorithm, size_t hash_count) const {
+  if (!is_cpu) {
+    const double saving = 1 / Rate(algorithm, Mode::kLight) - 1 / Rate(algorithm, Mode::kFast);
+    return hash_count * saving >= BuildSeconds(keys::BuildMethod::kLoad, Mode::kFast);
+  }
+  const double saving = (1 / info.light.hashes_per_second - 1 / info.fast.hashes_per_second) / info.worker_count;
+  const double rx0_hash_count = hash_count * ItemsRead(algorithm) / ItemsRead(randomx::Algorithms().front());
+  return rx0_hash_count * saving >= info.fast.key_cost.build_seconds;
 }
 
 void Device::ObserveBatch(const Route& route, Mode mode, size_t hash_count, double seconds, Time now) {

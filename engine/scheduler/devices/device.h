@@ -65,6 +65,9 @@ class Device {
   double Rate(const randomx::Algorithm& algorithm, Mode mode) const;
   double BuildSeconds(keys::BuildMethod method, Mode mode) const;
 
+  // Whether so many hashes would lose as much time in light mode as a dataset takes to build.
+  bool DatasetPays(const randomx::Algorithm& algorithm, size_t hash_count) const;
+
   void ObserveBatch(const Route& route, Mode mode, size_t hash_count, double seconds, Time now);
   void ObserveBuild(const keys::Build& build, Time now);
 

@@ -6,8 +6,8 @@
 namespace rxhash::scheduler {
 namespace {
 
-// A GPU's driver may come on top of the host's budget by this part of it. Beyond that it takes the place of caches,
-// but never of pinned keys or of the two that are live at a key change.
+// A GPU's driver may come on top of the budget for host memory by this part of it. Beyond that it takes the place of
+// caches, but never of pinned keys or of the two that are live at a key change.
 constexpr int64_t kDriverAllowanceDivisor = 10;
 constexpr int64_t kKeyChangeBytes = 2 * randomx::kCacheSize;
 

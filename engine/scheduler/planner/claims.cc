@@ -49,6 +49,8 @@ class Claimer {
 
   void ClaimRanked(const RankedKey& entry) {
     const Key& key = *entry.key;
+    const bool is_live = key.IsLive(input_.now);
+    if (entry.place > 0 && !is_live) ClaimPaidDatasets();
     is_unbuilt_ = false;
     // Helping with a chain's key is not worth a cache to the CPU when the GPUs make their own.
     const DeviceWork& own = entry.work[cpu_.index];
@@ -66,18 +68,29 @@ class Claimer {
     builds_before_[entry.queue_name] += is_unbuilt_ ? 1 : 0;
 
     // What the key merely holds comes after what its work waits for, which it could otherwise shut out for ever.
-    const bool is_live = key.IsLive(input_.now);
     for (const Device& device : input_.devices) {
       if (is_live && (device.is_cpu || !key[device.fast].held())) Keep(key[device.light]);
     }
     if (is_live || own.either) Keep(key[cpu_.fast]);
+    if ((own.either || own.fast) && !own.only_helps) ConsiderCpuDataset(entry);
+  }
+
+  // The CPU's datasets that queued work pays for. They claim after every client's first key and the live keys beside
+  // it, and before the caches of the keys that follow, which could otherwise fill the memory.
+  void ClaimPaidDatasets() {
+    for (const RankedKey* entry : std::exchange(paying_, {})) {
+      const Copy& dataset = (*entry->key)[cpu_.fast];
+      if (!IsKept(*entry->key->cpu_cache) || !Claim(*entry, dataset, false)) continue;
+      plan_.awaited.insert(&dataset);
+      clients_with_datasets_.insert(entry->queue_name);
+    }
   }
 
   // Those that are held claim first, or two keys would take the memory from each other for ever.
   void ClaimOptionalDatasets() {
     std::vector<const Key*> recent;
     for (const auto& [id, key] : input_.table.keys()) {
-      if (key.IsRecent(input_.now) || key.has_work) recent.push_back(&key);
+      if (key.has_work || (key.IsRecent(input_.now) && !key.IsPassed())) recent.push_back(&key);
     }
     std::ranges::stable_sort(recent, std::greater(), &Key::last_used);
     for (const Device& device : input_.devices) {
@@ -85,6 +98,7 @@ class Claimer {
       for (const Key* key : recent) {
         const Copy& dataset = (*key)[device.fast];
         const bool has_cache = key->cpu_cache->held() || (*key)[device.light].held();
+        if (device.is_cpu && plan_.awaited.contains(&dataset)) continue;  // It has claimed, or waits its turn.
         if (has_cache && DatasetPays(*key, device) && IsPossible(dataset)) Claim({}, dataset, false);
       }
     }
@@ -94,6 +108,21 @@ class Claimer {
   bool MayHold(const Copy& copy) const { return input_.devices[copy.type->device].Holds(copy.type->mode); }
   bool IsPossible(const Copy& copy) const { return MayHold(copy) && input_.budget.Obstacle(copy).ok(); }
   bool IsKept(const Copy& copy) const { return plan_.IntentOf(copy) == Intent::kKept; }
+
+  // A client's keys get their datasets one after another, each in the memory of the one before.
+  void ConsiderCpuDataset(const RankedKey& entry) {
+    const Copy& dataset = (*entry.key)[cpu_.fast];
+    const auto pays = [&](const KeyNeed* need) {
+      return need->priority == Priority::kBulk && !need->route.mode && need->route.Allows(cpu_.index) &&
+             cpu_.DatasetPays(*need->route.algorithm, need->hash_count);
+    };
+    const bool is_paid = IsPossible(dataset) && std::ranges::any_of(entry.needs, pays);
+    if (is_paid && !IsKept(dataset) && !clients_with_datasets_.contains(entry.queue_name)) {
+      return paying_.push_back(&entry);
+    }
+    if (is_paid) plan_.awaited.insert(&dataset);
+    if (IsKept(dataset)) clients_with_datasets_.insert(entry.queue_name);
+  }
 
   void ClaimOnGpu(const RankedKey& entry, const Device& gpu) {
     const DeviceWork& work = entry.work[gpu.index];
@@ -136,9 +165,7 @@ class Claimer {
     const size_t hash_count = key[device.fast].light_hash_count + (device.is_cpu ? cpu_hash_counts_[&key] : 0);
     if (hash_count == 0 || (!device.is_cpu && !key.reused)) return false;
     if (input_.options.mode == ModePolicy::kFast && device.takes_requests) return true;
-    const randomx::Algorithm& algorithm = key.id.algorithm();
-    const double saving = 1 / device.Rate(algorithm, Mode::kLight) - 1 / device.Rate(algorithm, Mode::kFast);
-    return hash_count * saving >= device.BuildSeconds(BuildMethod::kLoad, Mode::kFast);
+    return device.DatasetPays(key.id.algorithm(), hash_count);
   }
 
   // Whether a GPU should start from a cache of its own. A client's first key takes whichever way is quicker. The later
@@ -199,6 +226,8 @@ class Claimer {
   std::vector<GpuLayout> layouts_;  // By device. Their counts of datasets fall as datasets are claimed.
   std::unordered_map<const Key*, size_t> cpu_hash_counts_;      // Queued hashes that its dataset would serve.
   std::unordered_map<std::string_view, size_t> builds_before_;  // By client queue.
+  std::vector<const RankedKey*> paying_;                        // Their datasets have yet to claim.
+  std::unordered_set<std::string_view> clients_with_datasets_;  // On the CPU, for a key that has work.
   bool is_unbuilt_ = false;  // Whether the key in hand has claimed a copy that is not ready.
 };
 
@@ -208,6 +237,7 @@ void ClaimMemory(const PlanInput& input, KeyPlan& plan) {
   Claimer claimer(input, plan);
   claimer.ClaimPinned();
   for (const RankedKey& entry : plan.ranked) claimer.ClaimRanked(entry);
+  claimer.ClaimPaidDatasets();
   claimer.ClaimOptionalDatasets();
 }
 

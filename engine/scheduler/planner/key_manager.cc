@@ -54,6 +54,9 @@ void KeyManager::CarryOut(const KeyPlan& plan, Time now) {
   for (const MissingCopy& missing : plan.missing) {
     if (missing.required) missing.copy->key->waiting_since = missing.waiting_since;
   }
+  for (const RankedKey& entry : plan.ranked) {
+    if (!entry.needs.empty()) table_.Find(entry.key->id)->is_one_of_many = entry.is_one_of_many;
+  }
   for (const keys::Copy* evicted : plan.evictions) {
     if (evicted->build != nullptr) evicted->build->stop = true;
     if (evicted->ready()) (*evicted->key)[*evicted->type].phase = Phase::kEvicted;

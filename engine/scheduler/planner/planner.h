@@ -7,8 +7,9 @@
 //   ClaimMemory     gives out memory in that order                claims.cc
 //   ChooseSteps     starts builds, and evicts to make room        steps.cc
 //
-// A key gets its dataset on the CPU when the time that its hashes lose in light mode reaches the time of a build. A GPU
-// weighs the same for all its keys together (gpu_layout.h). key_manager.h feeds the planner and carries out its plans.
+// A key gets its dataset on the CPU when the time that its hashes lose in light mode, those so far and those queued,
+// reaches the time of a build. If the queued ones alone pay for it, they wait for it. A GPU weighs the same for all its
+// keys together (gpu_layout.h). key_manager.h feeds the planner and carries out its plans.
 #pragma once
 
 #include <unordered_map>
@@ -103,7 +104,8 @@ void RankKeys(const PlanInput& input, KeyPlan& plan);
 // they finish one batch.
 void AssignDevices(const PlanInput& input, KeyPlan& plan);
 
-// Pinned copies claim first, then the keys in the order of their rank, and last the datasets that nothing waits for.
+// Pinned copies claim first, then the keys in the order of their rank, and last the datasets that nothing waits for. A
+// dataset on the CPU that queued work pays for claims between its client's first key and the next.
 void ClaimMemory(const PlanInput& input, KeyPlan& plan);
 
 // What is claimed is built. What is not claimed is evicted as its memory is needed.

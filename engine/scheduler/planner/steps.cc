@@ -27,8 +27,7 @@ class Stepper {
 
   // Evicts the first unclaimed copy that has memory on a device, and gives whether there was one.
   bool EvictOneOn(size_t device) {
-    const auto found =
-        std::ranges::find_if(unclaimed_, [&](const keys::Copy* copy) { return copy->size()[device] > 0; });
+    const auto found = FirstToEvict(device);
     if (found == unclaimed_.end()) return false;
     plan_.evictions.push_back(*found);
     coming_ += (*found)->size();
@@ -47,13 +46,25 @@ class Stepper {
              other.type == copy.type && other.copies.front()->key->id.params == copy.key->id.params &&
              other.copies.size() < copy.type->info->cache_build.max_key_count;
     });
-    if ((order == plan_.builds.end() && !HasBuilder(copy, missing.method)) || !MakeRoom(copy.size(missing.method)))
+    if (order == plan_.builds.end() && !HasBuilder(copy, missing.method)) return;
+    const keys::Copy* replaced = TakeCopyToReplace(copy);
+    if (replaced == nullptr && !MakeRoom(copy.size(missing.method))) {
+      awaiting_room_.insert(copy.type);
       return;
+    }
     if (order == plan_.builds.end()) {
-      order = plan_.builds.insert(order, {missing.method, copy.type, {}, missing.required});
+      order = plan_.builds.insert(order, {missing.method, copy.type, {}, missing.required, replaced});
       ++RunningCount(missing.method, *copy.type);
     }
     order->copies.push_back(&copy);
+  }
+
+  // Evicted copies free their memory a moment after the plan that evicts them. A GPU's build of caches waits for that,
+  // or it would start with the few keys that fit at once, and the rest would have to gather for the next.
+  void HoldBackPartialBuilds() {
+    std::erase_if(plan_.builds, [&](const keys::BuildOrder& order) {
+      return order.method == keys::BuildMethod::kGpuCaches && awaiting_room_.contains(order.type);
+    });
   }
 
  private:
@@ -84,6 +95,28 @@ class Stepper {
 
   void NoteLoading(keys::BuildMethod method, const keys::CopyType& type) {
     if (method != keys::BuildMethod::kGpuCaches) plan_.loading_gpus |= input_.devices[type.device].bit();
+  }
+
+  // New host memory is slow, so the CPU builds in an old copy's where it can: that of a key which its client has
+  // passed, or the one that would be evicted first to make room. So a chain's history takes the memory of a few keys
+  // only.
+  const keys::Copy* TakeCopyToReplace(const keys::Copy& copy) {
+    const size_t device = copy.type->device;
+    if (!input_.devices[device].is_cpu) return nullptr;
+    const auto can_give = [&](const keys::Copy* old) {
+      return old->type == copy.type && old->ready() && old->user_count == 0;
+    };
+    auto found =
+        std::ranges::find_if(unclaimed_, [&](const keys::Copy* old) { return can_give(old) && old->key->IsPassed(); });
+    if (found == unclaimed_.end() && !Fits(copy.size(), coming_)) found = FirstToEvict(device);
+    if (found == unclaimed_.end() || !can_give(*found)) return nullptr;
+    const keys::Copy* old = *found;
+    unclaimed_.erase(found);
+    return old;
+  }
+
+  std::vector<const keys::Copy*>::iterator FirstToEvict(size_t device) {
+    return std::ranges::find_if(unclaimed_, [&](const keys::Copy* copy) { return copy->size()[device] > 0; });
   }
 
   // Sets memory aside, evicting as needed, and gives whether it is free already.
@@ -123,6 +156,7 @@ class Stepper {
   keys::Memory coming_ = input_.budget.capacity();  // and once the evicted copies have gone.
   std::vector<const keys::Copy*> unclaimed_;        // The first to go first.
   std::map<std::pair<size_t, bool>, size_t> running_counts_;
+  std::unordered_set<const keys::CopyType*> awaiting_room_;
 };
 
 }  // namespace
@@ -136,6 +170,7 @@ void ChooseSteps(const PlanInput& input, KeyPlan& plan) {
   // The machine has less than the budget promised, so the retry is given the memory of something unused.
   if (input.short_device) stepper.EvictOneOn(*input.short_device);
   for (const MissingCopy& missing : plan.missing) stepper.Start(missing);
+  stepper.HoldBackPartialBuilds();
 }
 
 }  // namespace rxhash::scheduler

@@ -7,6 +7,7 @@
 #include <iterator>
 
 #include "engine/cpu/backend.h"
+#include "engine/cpu/key.h"
 #include "engine/monero/difficulty.h"
 #include "engine/randomx/interpreter.h"
 #include "tests/engine/conformance/targets.h"
@@ -286,6 +287,18 @@ TEST_P(Conformance, KeysThatTakeTurnsInOneSlotGiveTheirOwnHashes) {
   }
 }
 
+TEST_P(Conformance, AKeyInAnotherKeysMemoryGivesItsOwnHashes) {
+  if (!OnCpu()) GTEST_SKIP() << "only the CPU builds a key in another's memory";
+  if (GetParam().name != "cpu_jit_light" && !FullRun()) GTEST_SKIP() << "every path builds caches with the same code";
+  const std::shared_ptr<const randomx::Cache> wanted = CheapCache(1);
+  const std::shared_ptr<crypto::Argon2Block[]> memory = cpu::ShareAs<crypto::Argon2Block>(cpu::AllocateCache().value());
+  std::copy_n(CheapCache(0)->blocks.get(), randomx::kCacheBlockCount, memory.get());
+  const auto cache = backend_->ReplaceCache(memory, wanted->params, wanted->key);
+  ASSERT_EQ(cache->blocks, memory);
+  const auto key = BuildsSlowly() ? backend_->ReplaceDataset(Load(CheapCache(0)), cache, {}).value() : Load(cache);
+  EXPECT_EQ(ToHex(Run(Cheap(), std::array{BatchItem{key.get(), CheapInput(0)}}).front().hash), CheapHash(1, 0));
+}
+
 TEST_P(Conformance, AWorkerIsSoundAfterCancellationAndIgnoresTheCallersRounding) {
   const auto key = Load(CheapCache(0));
   const auto worker = backend_->NewWorker().value();
@@ -324,14 +337,18 @@ TEST_P(Conformance, ReadsTheItemsThatTheSpecificationDefines) {
   for (size_t i = 0; i < items.size(); ++i) ASSERT_EQ(items[i], ComputeDatasetItem(*cache, indices[i])) << indices[i];
 }
 
-// One whole dataset, on the path that a server would choose, for the runs that have no time for one on every path.
+// One whole dataset, on the path that a server would choose, for the runs that have no time for one on every path. It
+// is built over the noise of an old one, as a chain's datasets are.
 TEST(CpuFastMode, GivesTheKnownHashesOfBothVersions) {
   std::vector<HashVector> vectors = HashVectors(OwnTable("generated_vectors.tsv"));
   std::erase_if(vectors, [](const HashVector& vector) { return AsText(vector.key) != "test key 000"; });
   for (const char* name : {"rx/0", "rx/2"})
     ASSERT_GT(std::ranges::count(vectors, &Rx(name), &HashVector::algorithm), 0);
   const std::unique_ptr<Backend> cpu = cpu::OpenCpu({}).value();
-  const auto key = cpu->LoadKey(SharedCaches(std::array{IdOf(vectors[0])}).front(), Mode::kFast, {}).value();
+  cpu::Mapping memory = cpu::AllocatePages(randomx::kDatasetSize, {}, "a test").value();
+  std::fill_n(memory.get(), randomx::kDatasetSize, 0x5a);
+  auto old = std::make_unique<cpu::CpuKey>(std::move(memory));
+  const auto key = cpu->ReplaceDataset(std::move(old), SharedCaches(std::array{IdOf(vectors[0])}).front(), {}).value();
   const auto worker = cpu->NewWorker().value();
   for (const HashVector& vector : vectors) {
     BatchResult result;

@@ -1,5 +1,5 @@
 // Hosts that forbid things, run short of memory, or have unusual shapes. Restrictions apply to a child process.
-#include "engine/cpu/host.h"
+#include "engine/cpu/hardware.h"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
@@ -19,6 +19,7 @@
 #include "engine/cpu/backend.h"
 #include "engine/cpu/code_memory.h"
 #include "engine/cpu/pages.h"
+#include "engine/cpu/tuning.h"
 #include "tests/engine/cpu/shared_cache.h"
 #include "tests/support/vectors.h"
 
@@ -277,6 +278,17 @@ TEST(Options, EveryPathThatTheProcessorHasOpens) {
     const absl::Status status = OpenCpu({.path = path}).status();
     EXPECT_EQ(status.code(), ProcessorHas(path) ? absl::StatusCode::kOk : absl::StatusCode::kFailedPrecondition)
         << status;
+  }
+}
+
+// The scheduler goes by these figures.
+TEST(Options, ADatasetPaysForAChainsKeyAndNotForAThousandShares) {
+  for (const CodePath path : kCodePaths) {
+    const Tuning tuning = TuningFor(path);
+    const double hash_count =
+        tuning.item_seconds * randomx::kDatasetItemCount / (tuning.light_hash_seconds - tuning.fast_hash_seconds);
+    EXPECT_GT(hash_count, 1200) << ToString(path);
+    EXPECT_LT(hash_count, 2000) << ToString(path);
   }
 }
 

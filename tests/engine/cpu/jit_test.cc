@@ -256,7 +256,7 @@ TEST_P(EachPath, FillsArgon2LikeThePortableCode) {
     std::vector<crypto::Argon2Block> expected(256);
     std::vector<crypto::Argon2Block> actual(256);
     FillArgon2d(params, expected);
-    FillArgon2d(params, actual, Argon2CompressFor(GetParam()));
+    Argon2FillFor(GetParam())(params, actual);
     for (size_t i = 0; i < expected.size(); ++i) ASSERT_EQ(actual[i].words, expected[i].words) << i;
   }
 }

@@ -97,6 +97,21 @@ TEST_F(NonceStreamTest, AGpuGetsFullBatches) {
   EXPECT_EQ(gpu.batches().at(1).size, 5000);
 }
 
+TEST_F(NonceStreamTest, ALongSearchStartsWithOneChunkAndGrowsToFullBatches) {
+  options.cpu_checks_only = true;
+  gpu.info.fast.full_batch_size = 5000;
+  Start({&cpu, &gpu});
+  range.count = 40000;
+  range.target = monero::Target(monero::Difficulty{{2000, 0}});
+  const std::shared_ptr<NonceStream> stream = *engine->HashNonces(range, {});
+  range.first_nonce = Next(*stream).value().count;
+  EXPECT_LT(range.first_nonce, 5000);
+  EXPECT_EQ(gpu.hash_count, range.first_nonce);
+  range.count -= range.first_nonce;
+  ExpectWholeRange(*stream);
+  EXPECT_THAT(gpu.batches(), ::testing::Contains(::testing::Field(&FakeDevice::BatchRecord::size, 5000)));
+}
+
 TEST_F(NonceStreamTest, GoesOnThroughAFullQueue) {
   options.bulk = {.hash_count = 1, .bytes = 1};
   Start({&cpu});

@@ -1,4 +1,4 @@
-#include "engine/cpu/host.h"
+#include "engine/cpu/hardware.h"
 
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -92,7 +92,7 @@ std::string DescribeNodes(const fs::path& root) {
   if (nodes.find_first_of(",-") == std::string::npos) return " on NUMA node " + nodes;
   int mode = 0;
   if (syscall(SYS_get_mempolicy, &mode, nullptr, 0L, nullptr, 0L) != 0) {
-    return " on whichever of NUMA nodes " + nodes + " writes them first (the host forbids placing them)";
+    return " on whichever of NUMA nodes " + nodes + " writes them first (the system forbids placing them)";
   }
   return (mode == MPOL_DEFAULT ? " interleaved over NUMA nodes "
                                : " placed by the process's policy among NUMA nodes ") +
