@@ -1,0 +1,1 @@
+rxhash_python_test(layers_test)
