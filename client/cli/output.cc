@@ -61,8 +61,8 @@ Record& Record::Number(std::string name, double value, int decimals) {
   return *this;
 }
 
-Record& Record::Object(std::string name, const Record& value) {
-  fields_.push_back({std::move(name), value.Json(), false});
+Record& Record::Raw(std::string name, std::string json) {
+  fields_.push_back({std::move(name), std::move(json), false});
   return *this;
 }
 

@@ -20,7 +20,7 @@ class Record {
   Record& Count(std::string name, int64_t value);
   Record& Flag(std::string name, bool value);
   Record& Number(std::string name, double value, int decimals);
-  Record& Object(std::string name, const Record& value);
+  Record& Raw(std::string name, std::string json);
   Record& Append(const Record& other);
 
   // Empty texts are left out of JSON, and are "-" in the other forms.

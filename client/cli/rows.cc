@@ -1,14 +1,6 @@
 // rxhash hash and rxhash verify: rows from a file or the command line, through the servers, to one line of output each.
-#include "client/tables/rows.h"
-
-#include <cstring>
-#include <filesystem>
-#include <fstream>
-#include <iostream>
-
 #include "absl/strings/str_cat.h"
-#include "client/cli/row_printer.h"
-#include "client/tables/judgement.h"
+#include "client/cli/row_files.h"
 #include "rxhash/job.h"
 
 namespace rxhash::cli {
@@ -19,10 +11,10 @@ using tables::Row;
 
 // As typed. With a table, `key` and the difficulties stand in for columns that it lacks.
 struct RowOptions {
-  std::optional<std::string> file, key, input, block, difficulty, target, block_difficulty, claimed_hash;
+  std::optional<std::string> key, input, block, difficulty, target, block_difficulty, claimed_hash;
   std::optional<size_t> nonce_offset;
-  std::vector<std::string> forms;
-  std::vector<std::string> kept_names;
+  std::vector<std::string> files, forms, columns;
+  RowOutput output;
   bool commitment = false;
 };
 
@@ -86,76 +78,47 @@ struct Verifying {
     const auto on_result = [this, &printer, row, count = items.size()](const v1::VerifyResult& result) {
       row->results.push_back(result);
       if (row->results.size() < count) return;
-      const size_t key_size = row->proof.key.value_or(defaults.key()).size();
+      const tables::Judgement judgement = tables::Judge(row->proof, row->results, defaults);
+      std::ranges::copy(judgement.notices, std::back_inserter(row->tag.notices));
       const bool asks_for_block = !row->proof.block_difficulty.empty() || !defaults.block_difficulty().empty();
-      printer.PrintVerdict(row->tag, tables::Judge(row->proof, row->results, key_size, row->tag.notices),
-                           asks_for_block);
+      printer.PrintVerdict(row->tag, judgement, asks_for_block);
     };
     return std::ranges::all_of(items, [&](v1::VerifyItem& item) { return job.Add(std::move(item), on_result); });
   }
 };
 
-// The file that --file names.
-class RowFile {
- public:
-  absl::Status Open(const std::string& path, const tables::TableNeeds& needs) {
-    name_ = path == "-" ? "standard input" : path;
-    if (path != "-") {
-      std::error_code no_size;
-      if (std::filesystem::is_directory(path, no_size)) return Fault("is a folder, not a table");
-      if (const auto size = std::filesystem::file_size(path, no_size); !no_size) size_ = size;
-      file_.open(path, std::ios::binary);
-      if (!file_) return Fault(std::strerror(errno));
-    }
-    auto opened = tables::Rows::Open(path == "-" ? std::cin : file_, needs);
-    if (!opened.ok()) return Fault(opened.status().message());
-    rows = *std::move(opened);
-    return absl::OkStatus();
-  }
-
-  // Until `take` returns false.
-  absl::Status EachRow(const std::function<bool(const Row&, std::optional<double> fraction)>& take) const {
-    while (true) {
-      const auto row = rows->Next();
-      if (!row.ok()) return Fault(row.status().message());
-      const auto fraction = size_ > 0 ? std::optional(static_cast<double>(rows->bytes_read()) / size_) : std::nullopt;
-      if (!*row || !take(**row, fraction)) return absl::OkStatus();
-    }
-  }
-
-  std::unique_ptr<tables::Rows> rows;
-
- private:
-  absl::Status Fault(absl::string_view cause) const {
-    return absl::InvalidArgumentError(absl::StrCat(name_, ": ", cause));
-  }
-
-  std::string name_;
-  std::ifstream file_;
-  uintmax_t size_ = 0;
-};
+absl::StatusOr<tables::TableNeeds> NeedsOf(const RowOptions& options, bool verifies) {
+  tables::TableNeeds needs{.verifies = verifies,
+                           .has_key = options.key.has_value(),
+                           .has_difficulty = options.difficulty.has_value(),
+                           .has_target = options.target.has_value(),
+                           .kept_names = options.output.kept_names};
+  if (options.output.summary_column) needs.kept_names.push_back(*options.output.summary_column);
+  RXHASH_ASSIGN_OR_RETURN(needs.renames, tables::ReadRenames(options.columns));
+  return needs;
+}
 
 template <typename Action>
 Outcome RunRows(Common& common, const RowOptions& options) {
-  tables::ProofDefaults row_defaults{Action::kVerifies, common.algorithm, options.difficulty.has_value(),
-                                     options.target, options.nonce_offset};
+  const bool has_files = !options.files.empty();
+  RXHASH_ASSIGN_OR_RETURN(const tables::TableNeeds needs, NeedsOf(options, Action::kVerifies));
+  tables::ProofDefaults row_defaults{needs.verifies, common.algorithm, needs.has_difficulty, options.target,
+                                     options.nonce_offset};
   RXHASH_ASSIGN_OR_RETURN(row_defaults.forms.stated, tables::ReadStatedForms(options.forms));
-  RowFile file;
+  RowFiles files(options.files, needs);
   Row only_row;
-  if (options.file) {
-    RXHASH_RETURN_IF_ERROR(
-        file.Open(*options.file, {Action::kVerifies, options.key.has_value(), options.difficulty.has_value(),
-                                  options.target.has_value(), options.kept_names, Warn}));
-    row_defaults.forms.shown = std::bind_front(&tables::Rows::FormOf, file.rows.get());
+  if (has_files) {
+    RXHASH_RETURN_IF_ERROR(files.Open());
+    row_defaults.forms.shown = std::bind_front(&tables::Rows::FormOf, &files.rows());
   } else {
-    RXHASH_ASSIGN_OR_RETURN(only_row, CommandLineRow(options, Action::kVerifies));
+    RXHASH_ASSIGN_OR_RETURN(only_row, CommandLineRow(options, needs.verifies));
   }
 
   // A bad value among the options is the error of the command line's row, or else of the whole run.
   Action action;
   const absl::StatusOr<std::string> key = tables::ReadHex("key", options.key.value_or(""));
   only_row.fault = key.ok() ? action.Read(common, options) : key.status();
-  if (options.file) RXHASH_RETURN_IF_ERROR(only_row.fault);
+  if (has_files) RXHASH_RETURN_IF_ERROR(only_row.fault);
   if (options.key && key.ok()) action.defaults.set_key(*key);
   action.defaults.set_algorithm(common.algorithm);
   *action.defaults.mutable_routing() = common.routing;
@@ -163,37 +126,37 @@ Outcome RunRows(Common& common, const RowOptions& options) {
   RXHASH_ASSIGN_OR_RETURN(const client::Client client, common.servers.Connect());
   std::optional<RowPrinter> printer;  // It outlives the job, whose callbacks use it.
   RXHASH_ASSIGN_OR_RETURN(const auto job, Action::Job::Start(client, action.defaults, common.pacing));
-  printer.emplace(common, options.kept_names, action.result_names);
+  RowOutput output = options.output;
+  output.has_several_files = options.files.size() > 1;
+  printer.emplace(common, output, action.result_names);
   tables::AlgorithmBook algorithms([&client] { return client.GetServerInfo(); });
-  const auto send = [&](const Row& row, std::optional<double> fraction) {
+  const auto send = [&](const Row& row, RowTag tag) {
     if (!OutputStatus().ok()) job->Cancel();
-    RowTag tag{row.line_number, row.kept, fraction};
     absl::StatusOr<Proof> proof = tables::ReadProof(row, row_defaults, algorithms);
-    if (!proof.ok()) return job->Then([&, tag, proof] { printer->PrintError(tag, MessageOf(proof.status())); });
+    if (!proof.ok()) return job->Then([&, tag, fault = proof.status()] { printer->PrintError(tag, MessageOf(fault)); });
     tag.notices = std::move(proof->notices);
     return action.Send(*job, *printer, std::move(tag), *std::move(proof));
   };
-  if (!options.file) send(only_row, std::nullopt);
-  const absl::Status read_status = options.file ? file.EachRow(send) : absl::OkStatus();
+  if (!has_files) send(only_row, {});
+  const absl::Status read_status = has_files ? files.EachRow(send) : absl::OkStatus();
 
   const absl::Status job_status = job->Finish();
-  if (options.file) {
-    const int64_t count = file.rows->passed_over_count();
+  if (job_status.ok() && read_status.ok()) printer->PrintSummary();
+  if (const int64_t count = files.rows().passed_over_count(); has_files) {
     Warn(absl::StrCat(printer->Finish(), "; ", count, count == 1 ? " line" : " lines", " passed over"));
   }
   absl::Status status = OutputStatus();
   status.Update(job_status);
   status.Update(read_status);
-  if (status.ok()) return printer->exit();
-  if (printer->row_count() == 0) return status;
-  return absl::Status(status.code(), absl::StrCat("stopped after row ", printer->row_count(), ": ", status.message(),
-                                                  " (that row is on line ", printer->last_line_number(), ")"));
+  return status.ok() ? Outcome(printer->exit()) : printer->StoppedBy(status);
 }
 
 void AddRowOptions(CLI::App& command, RowOptions& rows) {
-  auto* file =
-      AddText(command, "--file", rows.file, "FILE", "A table with a header line, or JSON; - is standard input");
-  AddList(command, "--keep", rows.kept_names, "NAME,...", "Copy these columns of the file into the output")
+  auto* file = command.add_option("--file", rows.files, "Tables with a header line, JSON or logs; - is standard input")
+                   ->type_name("FILE");
+  AddList(command, "--keep", rows.output.kept_names, "NAME,...", "Copy these columns of the file into the output")
+      ->needs(file);
+  AddList(command, "--column", rows.columns, "NAME=THEIRS,...", "Read your column THEIRS as our column NAME")
       ->needs(file);
   AddBytes(command, "--key", rows.key, "The key; for Monero, the seed hash");
   for (auto* input : AddBytes(command, "--input", rows.input, "What to hash; for Monero, the hashing blob")) {
@@ -222,7 +185,7 @@ void AddRowCommands(CLI::App& app, Commands& commands) {
 
   CLI::App& verify =
       AddCommand(app, "verify", "Check a proof of work, or each row of a table",
-                 "Example: rxhash verify --file shares.csv --keep miner\n\n"
+                 "Example: rxhash verify --file shares.csv --summary-by miner\n\n"
                  "A table's columns, or the fields of JSON objects:\n"
                  "  key or seed_hash                    unless there is --key\n"
                  "  input, hashing_blob, blob or block  the proof; and nonce, if it is not in there yet\n"
@@ -230,6 +193,12 @@ void AddRowCommands(CLI::App& app, Commands& commands) {
                  "  claimed_hash, result or pow_hash    optional, as are algorithm, block_difficulty and commitment");
   RowOptions& rows = commands.Add("verify", RunRows<Verifying>);
   AddRowOptions(verify, rows);
+  verify
+      .add_flag("--only-bad", rows.output.only_bad, "Print only the rows that are not valid, with their file and line")
+      ->needs("--file");
+  AddText(verify, "--summary-by", rows.output.summary_column, "COLUMN",
+          "Print verdicts, repeats and work for each value of this column, worst first")
+      ->needs("--file");
   AddText(verify, "--block", rows.block, "HEX", "A whole Monero block, in place of --input")
       ->excludes("--file", "--input", "--input-text");
   AddText(verify, "--difficulty", rows.difficulty, "N", "The difficulty that the proof must meet");

@@ -65,7 +65,10 @@ absl::StatusOr<std::string> ReadHex(std::string_view name, std::string_view text
     return absl::InvalidArgumentError(absl::StrCat(std::string(name), " is not hex: ", cause));
   };
   text = Unguarded(text);
-  const size_t prefix_size = text.starts_with("0x") || text.starts_with("0X") ? 2 : 0;
+  size_t prefix_size = 0;
+  for (const std::string_view prefix : {"0x", "0X", R"(\x)", R"(\\x)"}) {
+    if (text.starts_with(prefix)) prefix_size = prefix.size();
+  }
   const absl::string_view digits(text.data() + prefix_size, text.size() - prefix_size);
   if (const auto* bad = std::ranges::find_if_not(digits, absl::ascii_isxdigit); bad != digits.end()) {
     if (text.size() < 32 && absl::StrContains(absl::AsciiStrToLower(digits), "e+")) {

@@ -12,7 +12,7 @@ namespace rxhash::tables {
 // Without the white space around it, no-break spaces included.
 std::string_view Trimmed(std::string_view text);
 
-// The bytes of hex in either case, with or without "0x". `name` is what messages call it.
+// The bytes of hex in either case, with or without "0x" or PostgreSQL's "\x". `name` is what messages call it.
 absl::StatusOr<std::string> ReadHex(std::string_view name, std::string_view text);
 
 // Zero to 2^64 - 1, in the same forms as a difficulty.

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "client/tables/cells.h"
 #include "client/tables/spelling.h"
 #include "engine/randomx/algorithm.h"
@@ -45,13 +46,6 @@ constexpr ColumnName kColumnNames[] = {
     {"nbits", kBits},
 };
 
-// In lower case, and without the marks between words.
-std::string Folded(std::string_view name) {
-  std::string folded = absl::AsciiStrToLower({name.data(), name.size()});
-  std::erase_if(folded, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-  return folded;
-}
-
 const std::vector<std::string>& FoldedColumnNames() {
   static const std::vector<std::string> names = [] {
     std::vector<std::string> folded(std::size(kColumnNames));
@@ -74,14 +68,28 @@ std::optional<Column> Meaning(std::string_view name, const TableNeeds& needs) {
   return kColumnNames[*index].column;
 }
 
-// The first few, each cut to a length that a terminal can show.
-std::string Listed(std::vector<std::string> names) {
-  constexpr size_t kMostNames = 40;
-  constexpr size_t kLongestName = 60;
-  const size_t count = names.size();
-  names.resize(std::min(count, kMostNames));
-  for (std::string& name : names) name.resize(std::min(name.size(), kLongestName));
-  return absl::StrJoin(names, ", ") + (count > kMostNames ? absl::StrCat(" and ", count - kMostNames, " more") : "");
+bool IsProof(std::optional<Column> column) { return column == kInput || column == kBlob || column == kBlock; }
+
+// Gives the folded names their meaning under --column. A column that had that meaning by its own name loses it.
+absl::Status Rename(std::vector<std::string>& folded, const TableNeeds& needs) {
+  for (std::string& name : folded) {
+    const std::optional<Column> own = Meaning(name, needs);
+    const auto takes_its_place = [&](const auto& rename) {
+      const std::optional<Column> given = Meaning(rename.second, needs);
+      return given == own || (IsProof(given) && IsProof(own));
+    };
+    if (const auto renamed = needs.renames.find(name); renamed != needs.renames.end()) {
+      name = renamed->second;
+    } else if (own && std::ranges::any_of(needs.renames, takes_its_place)) {
+      name.clear();
+    }
+  }
+  // Several files may each have a name of their own for one column, and need only that one.
+  for (const auto& [theirs, ours] : needs.renames) {
+    if (!IndexOf(folded, ours))
+      return absl::InvalidArgumentError(absl::StrCat("has no column named ", theirs, " for --column"));
+  }
+  return absl::OkStatus();
 }
 
 // Whether the text is what an optional column would hold, of those that can change a verdict.
@@ -94,10 +102,42 @@ bool CouldChangeTheVerdict(Column column, const std::string& text) {
 
 }  // namespace
 
+std::string Folded(std::string_view name) {
+  std::string folded = absl::AsciiStrToLower({name.data(), name.size()});
+  std::erase_if(folded, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return folded;
+}
+
+std::string Listed(std::vector<std::string> names) {
+  constexpr size_t kMostNames = 40;
+  constexpr size_t kLongestName = 60;
+  const size_t count = names.size();
+  names.resize(std::min(count, kMostNames));
+  for (std::string& name : names) name.resize(std::min(name.size(), kLongestName));
+  return absl::StrJoin(names, ", ") + (count > kMostNames ? absl::StrCat(" and ", count - kMostNames, " more") : "");
+}
+
+absl::StatusOr<Renames> ReadRenames(const std::vector<std::string>& words) {
+  Renames renames;
+  for (const std::string& word : words) {
+    const std::pair<std::string, std::string> sides = absl::StrSplit(word, absl::MaxSplits('=', 1));
+    const std::string ours = Folded(sides.first);
+    if (!IndexOf(FoldedColumnNames(), ours) || Folded(sides.second).empty()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--column ", word,
+                       " is not NAME=THEIRS, where NAME is a column of ours such as key, blob, nonce or difficulty"));
+    }
+    if (renames.try_emplace(Folded(sides.second), ours).first->second != ours) {
+      return absl::InvalidArgumentError(absl::StrCat("--column gives ", sides.second, " two meanings"));
+    }
+  }
+  return renames;
+}
+
 bool Layout::NamesAProof(const std::vector<std::string>& names, const TableNeeds& needs) {
   return std::ranges::any_of(names, [&needs](const std::string& name) {
-    const std::optional<Column> column = Meaning(name, needs);
-    return column == kInput || column == kBlob || column == kBlock;
+    const auto renamed = needs.renames.find(Folded(name));
+    return IsProof(Meaning(renamed != needs.renames.end() ? renamed->second : name, needs));
   });
 }
 
@@ -109,7 +149,10 @@ absl::Status Layout::Assign(const TableNeeds& needs) {
   method_position_ = position_of("method");
   has_job_id_ = position_of("job_id").has_value();
 
-  for (const std::string& name : names_) columns_.push_back(Meaning(name, needs));
+  if (const absl::Status renamed = Rename(folded, needs); !renamed.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(renamed.message(), "; it has ", Listed(names_)));
+  }
+  for (const std::string& name : folded) columns_.push_back(Meaning(name, needs));
   const auto drop = [this](Column column) { std::ranges::replace(columns_, std::optional(column), std::nullopt); };
   if (Has(kInput) || Has(kBlock)) drop(kBlob);
   if (!Has(kDifficulty) && needs.has_difficulty) drop(kTarget);

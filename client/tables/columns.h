@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -52,12 +53,25 @@ struct Row {
   std::vector<std::pair<Column, std::string>> possible_claims;
   bool has_job_id = false;        // As stratum's jobs and shares do.
   bool announces_job = false;     // It is stratum's message "job".
+  bool is_submit = false;         // It is a stratum submit and its job, whose nonce and target have stratum's forms.
   std::vector<std::string> kept;  // The values of TableNeeds::kept_names.
 
   bool Has(Column column) const { return cells[column].has_value(); }
   bool HasValue(Column column) const { return Has(column) && !Text(column).empty() && Text(column) != "-"; }
   const std::string& Text(Column column) const { return cells[column]->text; }
 };
+
+// From the user's own name for a column to ours, both folded.
+using Renames = std::map<std::string, std::string>;
+
+// From words such as "blob=header_hex".
+absl::StatusOr<Renames> ReadRenames(const std::vector<std::string>& words);
+
+// A name in lower case, and without the marks between words.
+std::string Folded(std::string_view name);
+
+// The first few names, each cut to a length that a terminal can show.
+std::string Listed(std::vector<std::string> names);
 
 // What the caller asks of a table.
 struct TableNeeds {
@@ -66,6 +80,7 @@ struct TableNeeds {
   bool has_difficulty = false;
   bool has_target = false;
   std::vector<std::string> kept_names;
+  Renames renames;
   // Hears which columns are used, and what else the user should know of the file as a whole.
   std::function<void(const std::string&)> tell = [](const std::string&) {};
 };

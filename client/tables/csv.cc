@@ -54,10 +54,14 @@ void LineReader::SkipByteOrderMark() {
   for (int i = 0; i < 3; ++i) Get();
 }
 
-absl::StatusOr<std::optional<std::string>> LineReader::Next() {
-  // The LF of a CRLF is dropped here, so that a line that ends in CR need not wait for the next byte.
+// The LF of a CRLF is dropped only here, so that a line that ends in CR need not wait for the next byte.
+void LineReader::SkipToLineStart() {
   if (after_carriage_return_ && Peek() == '\n') Get();
   SkipByteOrderMark();
+}
+
+absl::StatusOr<std::optional<std::string>> LineReader::Next() {
+  SkipToLineStart();
   line_number_ = line_number_ahead();
   std::string line;
   for (int c = Get(); c != '\n' && c != '\r'; c = Get()) {
@@ -66,7 +70,8 @@ absl::StatusOr<std::optional<std::string>> LineReader::Next() {
     if (c == '\0') {
       return absl::InvalidArgumentError(
           absl::StrCat("line ", line_number_,
-                       " has a zero byte, as UTF-16, workbooks and archives do; save the table as UTF-8 text"));
+                       " has a zero byte, as UTF-16, workbooks and archives do; save the table as UTF-8 text, or for a "
+                       "compressed file, run zcat FILE | rxhash verify --file -"));
     }
     if (line.size() == kMaxRecordBytes) {
       return absl::InvalidArgumentError(

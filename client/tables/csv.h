@@ -49,6 +49,7 @@ class LineReader {
   int Get();
   int Peek(size_t distance = 0);
   void SkipByteOrderMark();
+  void SkipToLineStart();  // Past such a mark, and what is left of the last line's end.
 
   int64_t line_number() const { return line_number_; }  // Of the line that Next last gave.
   int64_t line_number_ahead() const { return line_end_count_ + 1; }

@@ -21,10 +21,10 @@ v1::VerifyResult WithAllClaims(const Proof& proof, v1::VerifyResult result) {
   return result;
 }
 
-v1::VerifyResult NoVerdict(const std::string& cause) {
-  v1::VerifyResult result;
-  result.mutable_error()->set_message(cause);
-  return result;
+Judgement NoVerdict(const std::string& cause) {
+  Judgement judgement;
+  judgement.result.mutable_error()->set_message(cause);
+  return judgement;
 }
 
 // Such as "low_difficulty".
@@ -54,11 +54,31 @@ struct Tried {
   }
 };
 
+// A target is worth the largest difficulty that a hash equal to it would meet.
+monero::Difficulty CreditFor(const Goal& goal, const v1::VerifyRequest& defaults) {
+  if (goal.target.size() == sizeof(Hash256)) {
+    return monero::ReachedDifficulty(LoadBytes<Hash256>(std::string(goal.target.rbegin(), goal.target.rend()).data()));
+  }
+  return monero::ParseDifficulty(goal.difficulty.empty() ? defaults.difficulty() : goal.difficulty)
+      .value_or(monero::Difficulty{});
+}
+
+void AddCredit(const std::vector<Tried>& valid, const v1::VerifyRequest& defaults, Judgement& judgement) {
+  for (const Tried& tried : valid) {
+    const monero::Difficulty work = CreditFor(*tried.goal, defaults);
+    if (judgement.hashes.empty()) judgement.work = work;
+    judgement.may_be_worth_more |= work != judgement.work;
+    judgement.work = std::min(judgement.work, work);
+    const auto hash = LoadBytes<Hash256>(tried.result.hash().data());
+    if (std::ranges::count(judgement.hashes, hash) == 0) judgement.hashes.push_back(hash);
+  }
+}
+
 // A true claim shows which input was meant. The readings that remain must agree.
-v1::VerifyResult Settle(const Proof& proof, std::span<const v1::VerifyResult> results) {
+Judgement Settle(const Proof& proof, std::span<const v1::VerifyResult> results, const v1::VerifyRequest& defaults) {
   std::vector<Tried> remaining;
   for (size_t i = 0; i < results.size(); ++i) {
-    if (results[i].has_error()) return results[i];
+    if (results[i].has_error()) return {results[i]};
     remaining.push_back({&proof.inputs[i / proof.goals.size()], &proof.goals[i % proof.goals.size()],
                          WithAllClaims(proof, results[i])});
   }
@@ -69,7 +89,8 @@ v1::VerifyResult Settle(const Proof& proof, std::span<const v1::VerifyResult> re
   }
 
   const Tried& first = remaining.front();
-  v1::VerifyResult result = first.result;
+  Judgement judgement{first.result};
+  v1::VerifyResult& result = judgement.result;
   for (const Tried& other : remaining) {
     if (OutcomeOf(other.result) != OutcomeOf(first.result)) {
       return NoVerdict(absl::StrCat("the row can be read in two ways: it is ", first.Against(other), ", and ",
@@ -86,7 +107,8 @@ v1::VerifyResult Settle(const Proof& proof, std::span<const v1::VerifyResult> re
     result.clear_reached_difficulty();
     result.clear_block();
   }
-  return result;
+  if (result.verdict() == v1::VERDICT_VALID) AddCredit(remaining, defaults, judgement);
+  return judgement;
 }
 
 // A server may reject a claim without hashing, which would not show which reading the claim is true of.
@@ -146,11 +168,13 @@ std::vector<v1::VerifyItem> VerifyItemsOf(const Proof& proof) {
   return items;
 }
 
-v1::VerifyResult Judge(const Proof& proof, std::span<const v1::VerifyResult> results, size_t key_size,
-                       std::vector<std::string>& notices) {
-  v1::VerifyResult result = Settle(proof, results);
-  if (!result.has_error() && result.verdict() != v1::VERDICT_VALID) AddHints(proof, key_size, result.hash(), notices);
-  if (result.verdict() != v1::VERDICT_VALID || !proof.block_differs) return result;
+Judgement Judge(const Proof& proof, std::span<const v1::VerifyResult> results, const v1::VerifyRequest& defaults) {
+  Judgement judgement = Settle(proof, results, defaults);
+  const v1::VerifyResult& result = judgement.result;
+  if (!result.has_error() && result.verdict() != v1::VERDICT_VALID) {
+    AddHints(proof, proof.key.value_or(defaults.key()).size(), result.hash(), judgement.notices);
+  }
+  if (result.verdict() != v1::VERDICT_VALID || !proof.block_differs) return judgement;
   return NoVerdict("the input is a valid proof, but is not the hashing blob of the row's block");
 }
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "client/tables/proof.h"
+#include "engine/monero/difficulty.h"
 
 namespace rxhash::tables {
 
@@ -13,9 +14,16 @@ absl::StatusOr<v1::HashItem> HashItemOf(const Proof& proof);
 // One for each reading: the first input with each goal, then the second, and so on.
 std::vector<v1::VerifyItem> VerifyItemsOf(const Proof& proof);
 
-// The row's result, with an error if it has no verdict. `results` has one for each of VerifyItemsOf, and `key_size` is
-// that of the key that applied. Slips that may explain an invalid proof are added to `notices`.
-v1::VerifyResult Judge(const Proof& proof, std::span<const v1::VerifyResult> results, size_t key_size,
-                       std::vector<std::string>& notices);
+struct Judgement {
+  v1::VerifyResult result;           // With an error if the row has no verdict.
+  std::vector<std::string> notices;  // On slips that may explain an invalid proof.
+  // Of a valid row. Where several readings are valid, it has the hash of each, and the least of their difficulties.
+  std::vector<Hash256> hashes;
+  monero::Difficulty work{};
+  bool may_be_worth_more = false;
+};
+
+// `results` has one for each of VerifyItemsOf, and `defaults` has the key and difficulty of rows without their own.
+Judgement Judge(const Proof& proof, std::span<const v1::VerifyResult> results, const v1::VerifyRequest& defaults);
 
 }  // namespace rxhash::tables

@@ -32,7 +32,12 @@ bool LooksLikeAHash(const std::string& text) {
 // Reads the cells of one row.
 class ProofReader {
  public:
-  ProofReader(const Row& row, const ProofDefaults& defaults) : row_(row), defaults_(defaults) {}
+  ProofReader(const Row& row, const ProofDefaults& defaults) : row_(row), defaults_(defaults), forms_(defaults.forms) {
+    if (!row.is_submit) return;
+    forms_.stated.try_emplace(kNonce, Form::kHex);
+    if (row.Has(kTarget) && row.Text(kTarget).size() <= 2 * sizeof(uint64_t))
+      forms_.stated.try_emplace(kTarget, Form::kStratum);
+  }
 
   absl::StatusOr<Proof> Read(AlgorithmBook& algorithms) && {
     RXHASH_RETURN_IF_ERROR(ReadAlgorithm(algorithms));
@@ -124,9 +129,13 @@ class ProofReader {
 
   absl::Status ReadNonce(const NonceSite& site) {
     const bool is_unreadable_block = proof_.is_block && !is_moneros_;  // The server will say why.
+    if (row_.is_submit) {
+      RXHASH_ASSIGN_OR_RETURN(const std::string nonce, Bytes(kNonce, "nonce"));
+      RXHASH_RETURN_IF_ERROR(
+          Require(nonce.size() == sizeof(uint32_t) || defaults_.nonce_offset, "the nonce is not 8 hex digits"));
+    }
     if (row_.HasValue(kNonce) && !IsWord(row_.Text(kNonce)) && !is_unreadable_block) {
-      RXHASH_ASSIGN_OR_RETURN(InputReadings found,
-                              ApplyNonce(site, *row_.cells[kNonce], defaults_.forms, proof_.has_claim()));
+      RXHASH_ASSIGN_OR_RETURN(InputReadings found, ApplyNonce(site, *row_.cells[kNonce], forms_, proof_.has_claim()));
       proof_.inputs = std::move(found.readings);
       proof_.doubt = std::move(found.doubt);
       return absl::OkStatus();
@@ -145,7 +154,7 @@ class ProofReader {
   }
 
   absl::Status ReadWork(const NonceSite& site) {
-    const KnownForms& forms = defaults_.forms;
+    const KnownForms& forms = forms_;
     if (row_.HasValue(kBlockDifficulty)) {
       RXHASH_ASSIGN_OR_RETURN(
           const Goal goal,
@@ -206,6 +215,7 @@ class ProofReader {
 
   const Row& row_;
   const ProofDefaults& defaults_;
+  KnownForms forms_;
   v1::Algorithm algorithm_;
   bool is_job_ = false;      // The input is stratum's blob.
   bool is_moneros_ = false;  // The input is a block or a hashing blob in Monero's format.

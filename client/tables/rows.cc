@@ -1,16 +1,80 @@
 #include "client/tables/rows.h"
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "client/tables/cells.h"
 #include "engine/system/status.h"
 
 namespace rxhash::tables {
+namespace {
 
-absl::StatusOr<std::unique_ptr<Rows>> Rows::Open(std::istream& stream, TableNeeds needs) {
-  std::unique_ptr<Rows> rows(new Rows(stream, std::move(needs)));
-  rows->text_.SkipByteOrderMark();
-  rows->reader_ = OpenJsonRows(rows->text_, rows->needs_);
-  if (rows->reader_) return rows;
-  RXHASH_ASSIGN_OR_RETURN(rows->reader_, OpenTable(rows->text_, rows->needs_));
-  return rows;
+// `widest` is the line that is most like a header.
+absl::Status NoProof(const Header& widest, const TableNeeds& needs) {
+  std::string message =
+      absl::StrCat("the table has no blob, and so no proof to check: no header line has a column named ",
+                   needs.verifies ? "input, blob or block" : "input or blob");
+  if (widest.names.size() > 1) {
+    absl::StrAppend(&message, ". It has ", Listed(widest.names),
+                    "; if one of them is the hashing blob, give --column blob=NAME");
+  } else if (!widest.names.empty() && Layout::NamesAProof(absl::StrSplit(widest.names[0], ' '), needs)) {
+    message += "; put tabs, commas or semicolons between the columns";
+  }
+  return absl::InvalidArgumentError(message);
+}
+
+}  // namespace
+
+absl::Status Rows::Begin(std::istream& stream) {
+  passed_over_count_ = passed_over_count();
+  reader_.reset();
+  text_.emplace(stream);
+  ahead_.clear();
+  end_.reset();
+  shown_.clear();
+  sessions_.BeginFile();
+  RXHASH_ASSIGN_OR_RETURN(reader_, OpenReader());
+  return absl::OkStatus();
+}
+
+// The first line that is a header, JSON or a log's message decides. A table or JSON may have a few titles above it, and
+// a log or a dump any amount of other text.
+absl::StatusOr<std::unique_ptr<RowReader>> Rows::OpenReader() {
+  constexpr int kMostTitles = 10;
+  constexpr int kMostOtherLines = 100'000;
+  Header widest;
+  for (int title_count = 0; title_count < kMostOtherLines;) {
+    const bool is_near_top = title_count <= kMostTitles;
+    text_->SkipToLineStart();
+    if (is_near_top && BeginsLikeJson(*text_)) {
+      if (title_count > 0)
+        needs_.tell(
+            absl::StrCat("the JSON begins on line ", text_->line_number_ahead(), "; the lines above it are ignored"));
+      return OpenJson(*text_, needs_, sessions_, std::nullopt);
+    }
+    RXHASH_ASSIGN_OR_RETURN(const std::optional<std::string> line, text_->Next());
+    if (!line) break;
+    if (Trimmed(*line).empty()) continue;
+    if (line->starts_with("-[ RECORD "))
+      return absl::InvalidArgumentError("this is psql's expanded display; turn it off with \\x");
+    Header header = AsHeader(*line, needs_);
+    if ((is_near_top || header.is_dump) && Layout::NamesAProof(header.names, needs_)) {
+      if (title_count > 0)
+        needs_.tell(absl::StrCat("the header is on line ", text_->line_number(), "; the lines above it are ignored"));
+      return OpenTable(*text_, std::move(header), needs_);
+    }
+    const bool is_log = NamesOurFields(*line, needs_) || SplitLogLine(*line).kind == LogLine::Kind::kRead;
+    if (is_log && !IsComment(*line)) return OpenJson(*text_, needs_, sessions_, line);
+    ++passed_over_count_;
+    if (!IsComment(*line)) ++title_count;
+    if ((is_near_top || header.is_dump) && header.names.size() > widest.names.size()) widest = std::move(header);
+  }
+  return NoProof(widest, needs_);
+}
+
+std::optional<Row> Rows::Unfinished() const {
+  if (has_rows_ || !sessions_.has_begun()) return std::nullopt;
+  return Row{.fault = absl::InvalidArgumentError("there are stratum's jobs or replies here, and no share"),
+             .kept = std::vector<std::string>(needs_.kept_names.size())};
 }
 
 absl::StatusOr<std::optional<Row>> Rows::Next() {
@@ -46,6 +110,7 @@ bool Rows::ReadOne() {
     end_ = next.status();
     return false;
   }
+  has_rows_ = true;
   Row& row = **next;
   for (const Column column : {kNonce, kTarget, kDifficulty, kBlockDifficulty}) {
     // A JSON number says nothing of how the strings in its place are meant.

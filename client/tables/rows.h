@@ -1,9 +1,10 @@
 // This folder reads shares and blocks from the files that pools, nodes and people save. It calls no server and prints
-// nothing. A row goes through three steps:
+// nothing. A row goes through these steps:
 //
-//   Rows       (this file)    splits a table or JSON into rows, and names their cells.
+//   Rows       (this file)    splits a table, JSON or a log into rows, and names their cells.
 //   ReadProof  (proof.h)      works out what a row asks: its key, input and difficulty.
 //   Judge      (judgement.h)  turns a server's results for that proof into the row's verdict.
+//   Summary    (summary.h)    adds up the verdicts of each miner.
 //
 // Some rows can be read in several ways: the nonce 12345678 is both hex and a number. One rule deals with them all. A
 // reading is settled by the format, by an option, or by the row's own claimed hash. The readings that remain are all
@@ -21,11 +22,13 @@
 
 namespace rxhash::tables {
 
-// The rows of one file, as they arrive.
+// The rows of one file after another, as they arrive.
 class Rows {
  public:
-  // Finds out whether the text is JSON or a table, and reads a table's header. `stream` must outlive the result.
-  static absl::StatusOr<std::unique_ptr<Rows>> Open(std::istream& stream, TableNeeds needs);
+  explicit Rows(TableNeeds needs) : needs_(std::move(needs)) {}
+
+  // Goes on to a file: finds out its kind, and reads a table's header. `stream` must last until the next file.
+  absl::Status Begin(std::istream& stream);
 
   // Nothing at the end. Fails if the rest of the file cannot be told apart into rows.
   absl::StatusOr<std::optional<Row>> Next();
@@ -34,11 +37,14 @@ class Rows {
   // none has been shown this reads ahead, in bounded memory, and so may wait for input.
   std::optional<Form> FormOf(Column column);
 
-  int64_t passed_over_count() const { return reader_->passed_over_count(); }
-  int64_t bytes_read() const { return text_.bytes_read(); }
+  // After the last file: a row that is an error, if there was a stratum session and not one share.
+  std::optional<Row> Unfinished() const;
+
+  int64_t passed_over_count() const { return passed_over_count_ + (reader_ ? reader_->passed_over_count : 0); }
+  int64_t bytes_read() const { return text_->bytes_read(); }  // Of this file.
 
  private:
-  Rows(std::istream& stream, TableNeeds needs) : needs_(std::move(needs)), text_(stream) {}
+  absl::StatusOr<std::unique_ptr<RowReader>> OpenReader();
 
   // Adds a row to `ahead_`. False at the end, or after a failure.
   bool ReadOne();
@@ -49,7 +55,12 @@ class Rows {
   };
 
   const TableNeeds needs_;
-  LineReader text_;
+  Sessions sessions_;
+  bool has_rows_ = false;
+  int64_t passed_over_count_ = 0;  // But for those of `reader_`.
+
+  // Of this file.
+  std::optional<LineReader> text_;
   std::unique_ptr<RowReader> reader_;
   std::deque<Waiting> ahead_;
   std::optional<absl::Status> end_;                    // Why there are no rows after those ahead.

@@ -4,9 +4,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/tables/cells.h"
 #include "client/tables/row_reader.h"
 #include "engine/system/status.h"
+#include "engine/text/text.h"
 
 namespace rxhash::tables {
 namespace {
@@ -26,66 +28,64 @@ std::vector<std::string> SplitLine(std::string_view line, char delimiter) {
 
 bool AllEmpty(std::span<const std::string> fields) { return std::ranges::all_of(fields, &std::string::empty); }
 
+// psql draws rules, and ends with "(2 rows)" and perhaps "Time: 0.4 ms".
+bool IsPsqlsOwn(std::string_view line) {
+  line = Trimmed(line);
+  if (line.find_first_not_of("-+|: ") == std::string_view::npos) return line.find("---") != std::string_view::npos;
+  const auto is_number_between = [line](std::string_view start, std::string_view end) {
+    return line.starts_with(start) &&
+           line.substr(std::min(line.find_first_not_of("0123456789.,", start.size()), line.size())) == end;
+  };
+  return is_number_between("(", " rows)") || is_number_between("(", " row)") || is_number_between("Time: ", " ms");
+}
+
 class TableReader final : public RowReader {
  public:
   TableReader(LineReader& lines, const TableNeeds& needs) : lines_(lines), needs_(needs) {}
 
-  absl::Status ReadHeader() {
-    constexpr int kMaxTitleLines = 10;
-    for (int title_count = 0; title_count <= kMaxTitleLines;) {
-      RXHASH_ASSIGN_OR_RETURN(const std::optional<std::string> line, lines_.Next());
-      if (!line) break;
-      if (Trimmed(*line).empty()) continue;
-      for (const char delimiter : {'\t', ',', ';', '|'}) {
-        std::vector<std::string> names = SplitLine(*line, delimiter);
-        // A spreadsheet's column of row numbers is often named "#".
-        if ((BeginsLikeAComment(*line) && names.front() != "#") || !Layout::NamesAProof(names, needs_)) continue;
-        if (title_count > 0)
-          needs_.tell(absl::StrCat("the header is on line ", lines_.line_number(), "; the lines above it are ignored"));
-        delimiter_ = delimiter;
-        return AdoptHeader(std::move(names));
-      }
-      ++passed_over_count_;
-      if (!BeginsLikeAComment(*line)) ++title_count;
-    }
-    return absl::InvalidArgumentError(absl::StrCat(
-        "found no header line with a column named ", needs_.verifies ? "input, blob or block" : "input or blob",
-        "; put tabs, commas or semicolons between the columns, or if it is JSON, begin with an object"));
+  absl::Status AdoptHeader(Header header) {
+    header_ = header.names;
+    delimiter_ = header.delimiter;
+    is_dump_ = header.is_dump;
+    header_line_number_ = lines_.line_number();
+    while (header.names.back().empty()) header.names.pop_back();  // After a trailing delimiter.
+    RXHASH_ASSIGN_OR_RETURN(layout_, Layout::Of(std::move(header.names), needs_));
+    layout_.Describe("columns", needs_);
+    return layout_.CheckKept(needs_);
   }
 
   absl::StatusOr<std::optional<Row>> Next() override {
     while (true) {
       RXHASH_ASSIGN_OR_RETURN(const std::optional<std::string> line, lines_.Next());
+      if (!line && is_dump_ && !is_between_tables_) return absl::InvalidArgumentError("the dump is cut short");
       if (!line) return std::nullopt;
       // A line of tabs may be a row of empty fields.
       if (Trimmed(*line).empty() && line->find(delimiter_) == std::string::npos) continue;
       const int64_t line_number = lines_.line_number();
-      if (!IsComment(*line)) {
+      if (is_dump_) {
+        // PostgreSQL quotes nothing here, and ends each table with a mark.
+        is_between_tables_ |= *line == "\\.";
+        if (!is_between_tables_)
+          return Assemble(line_number, absl::StrSplit(*line, absl::MaxSplits('\t', kMaxFieldCount)));
+        if (Header next = AsHeader(*line, needs_); next.is_dump && Layout::NamesAProof(next.names, needs_)) {
+          is_between_tables_ = false;
+          RXHASH_RETURN_IF_ERROR(AdoptHeader(std::move(next)));
+        }
+      } else if (!IsCommentedOut(*line) && !IsPsqlsOwn(*line)) {
         RXHASH_ASSIGN_OR_RETURN(std::vector<std::string> fields, ReadRecord(*line));
         // Files that were joined need not have their columns in one order.
         if (fields != header_ && !HoldsData(*line) && Layout::NamesAProof(fields, needs_) &&
             Layout::Of(fields, needs_).ok()) {
           needs_.tell(absl::StrCat("line ", line_number, " is a new header"));
-          RXHASH_RETURN_IF_ERROR(AdoptHeader(fields));
+          RXHASH_RETURN_IF_ERROR(AdoptHeader({fields, delimiter_}));
         }
         if (!IsFiller(fields)) return Assemble(line_number, std::move(fields));
       }
-      ++passed_over_count_;
+      ++passed_over_count;
     }
   }
 
-  int64_t passed_over_count() const override { return passed_over_count_; }
-
  private:
-  absl::Status AdoptHeader(std::vector<std::string> names) {
-    header_ = names;
-    header_line_number_ = lines_.line_number();
-    while (names.back().empty()) names.pop_back();  // After a trailing delimiter.
-    RXHASH_ASSIGN_OR_RETURN(layout_, Layout::Of(std::move(names), needs_));
-    layout_.Describe("columns", needs_);
-    return layout_.CheckKept(needs_);
-  }
-
   // Whether a line, split with no regard for quotes or with it, has a value of ours in its place.
   bool HoldsData(const std::string& line) const {
     const std::vector<std::string> plain = absl::StrSplit(line, absl::MaxSplits(delimiter_, kMaxFieldCount));
@@ -101,7 +101,7 @@ class TableReader final : public RowReader {
   }
 
   // No value of ours begins with "#". The user's own may, such as a miner's name, and then the rest of the line tells.
-  bool IsComment(const std::string& line) const {
+  bool IsCommentedOut(const std::string& line) const {
     return BeginsLikeAComment(line) && (layout_.Reads(0) || !HoldsData(line));
   }
 
@@ -144,7 +144,9 @@ class TableReader final : public RowReader {
     const bool fits = count >= width && AllEmpty(std::span(fields).subspan(std::min(count, header_.size())));
     std::vector<Cell> cells;
     cells.reserve(count);
-    for (std::string& field : fields) cells.push_back({std::move(field)});
+    for (std::string& field : fields) {
+      cells.push_back(field == "\\N" ? Cell{"", Cell::Type::kNull} : Cell{std::move(field)});  // PostgreSQL's null.
+    }
     Row row = layout_.Pick(line_number, std::move(cells));
     row.header_line_number = header_line_number_;
     if (!fits)
@@ -159,14 +161,30 @@ class TableReader final : public RowReader {
   std::vector<std::string> header_;
   int64_t header_line_number_ = 0;
   Layout layout_;
-  int64_t passed_over_count_ = 0;
+  bool is_dump_ = false;
+  bool is_between_tables_ = false;  // Of a dump.
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(LineReader& text, const TableNeeds& needs) {
+Header AsHeader(const std::string& line, const TableNeeds& needs) {
+  if (absl::string_view copy = line; absl::StartsWith(copy, "COPY ") && absl::ConsumeSuffix(&copy, ") FROM stdin;")) {
+    return {SplitLine(ToStd(copy.substr(copy.find('(') + 1)), ','), '\t', /*is_dump=*/true};
+  }
+  Header best;
+  for (const char delimiter : {'\t', ',', ';', '|'}) {
+    Header header{SplitLine(line, delimiter), delimiter};
+    // A spreadsheet's column of row numbers is often named "#".
+    if (IsComment(line) && header.names.front() != "#") continue;
+    if (Layout::NamesAProof(header.names, needs)) return header;
+    if (header.names.size() > best.names.size()) best = std::move(header);
+  }
+  return best;
+}
+
+absl::StatusOr<std::unique_ptr<RowReader>> OpenTable(LineReader& text, Header header, const TableNeeds& needs) {
   auto table = std::make_unique<TableReader>(text, needs);
-  RXHASH_RETURN_IF_ERROR(table->ReadHeader());
+  RXHASH_RETURN_IF_ERROR(table->AdoptHeader(std::move(header)));
   return table;
 }
 

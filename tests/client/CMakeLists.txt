@@ -19,7 +19,9 @@ endfunction()
 
 rxhash_client_test(answers_test)
 rxhash_client_test(jobs_test)
+rxhash_client_test(logs_test)
 rxhash_client_test(readings_test)
+rxhash_client_test(summary_test)
 rxhash_client_test(tables_test)
 # Programs that were built without a sanitizer cannot load a library that was built with one.
 if(NOT RXHASH_SANITIZE)
@@ -30,3 +32,5 @@ endif()
 
 rxhash_program(share_driver COMPONENT tests SOURCES share_driver.cc LIBRARIES rxhash_client)
 rxhash_client_test(share_call_test)
+
+rxhash_program(summary_bench COMPONENT tests SOURCES summary_bench.cc LIBRARIES rxhash_tables)

@@ -61,6 +61,11 @@ class PacingTest(unittest.TestCase):
             self.assertLessEqual(gate.most, 400)
             self.assertLessEqual(max(request.ByteSize() for request in server.requests), 600)
 
+    def test_a_token_without_the_right_info_still_runs_a_job(self) -> None:
+        with StandInServer() as server:
+            server.before_info = lambda context: refuse(context, grpc.StatusCode.PERMISSION_DENIED, "PERMISSION_DENIED")
+            self.assertEqual(hash_rows(server.address, 500).firsts, hashes(500))
+
     def test_one_stalled_batch_stops_the_reading(self) -> None:
         def stall_the_first(request: api.HashRequest, context: grpc.ServicerContext) -> None:
             if request.items[0].input == bytes(4):
@@ -182,8 +187,51 @@ class SeveralServersTest(unittest.TestCase):
             self.assertEqual(hash_rows(other, 1, f"--token-file={token}", "--allow-insecure").firsts, hashes(1))
             self.assertEqual(hash_rows(other, 1).firsts, hashes(1))
 
+    def test_unix_sockets_are_servers_and_safe_for_a_token(self) -> None:
+        folder = scratch_folder(self)
+        (folder / "token").write_text("sesame name=pool-a may=hash\n")
+        tokens: set[str] = set()
+        servers = [self.enterContext(StandInServer(socket=str(folder / name))) for name in ("a.sock", "b 50%#?.sock")]
+        for server in servers:
+            server.before_batch = lambda _, context: tokens.add(dict(context.invocation_metadata())["authorization"])
+        both = ",".join(server.address for server in servers)
+        self.assertEqual(hash_rows(both, 2000, f"--token-file={folder}/token").firsts, hashes(2000))
+        self.assertEqual((tokens, [bool(server.requests) for server in servers]), ({"Bearer sesame"}, [True, True]))
+        self.assertEqual(hash_rows(f"unix://{folder}/a.sock", 1, f"--token-file={folder}/token").firsts, hashes(1))
+        self.assertEqual([info["server"] for info in rxhash(both, "info", "--json").objects], both.split(","))
+        for text, cause in (
+            (f"unix:{folder}/none", "start rxhashd"),
+            ("unix:", "1 to 107 bytes"),
+            ("unix:" + "a" * 108, "1 to 107 bytes"),
+            (f"{both},127.0.0.1:{free_ports(1)[0]}", "cannot have both"),
+        ):
+            self.assertIn(cause, hash_rows(text, 1, status=2).stderr)
+
     def test_a_missing_or_malformed_server_is_named(self) -> None:
         gone = f"127.0.0.1:{free_ports(1)[0]}"
         self.assertIn(f"cannot reach a ready server at {gone}", hash_rows(gone, 1, status=2).stderr)
         for text in ("127.0.0.1", "127.0.0.1:0", "127.0.0.1:65536", "::1:5", "a b:1"):
             self.assertIn("is not HOST:PORT", hash_rows(text, 1, status=2).stderr)
+
+
+class InfoTest(unittest.TestCase):
+    def setUp(self) -> None:
+        self.server = self.enterContext(StandInServer())
+
+    def test_problems_come_first(self) -> None:
+        self.server.info.problems.add(code="device_out", message="gpu0 is out\x1b", advice="Restart the server")
+        for flags in ((), ("--watch", "--count=1")):
+            lines = rxhash(self.server.address, "info", *flags).stdout.splitlines()
+            self.assertEqual(lines[1:3], [r"PROBLEM     gpu0 is out\x1b", "  advice    Restart the server"])
+
+    def test_a_device_with_long_batches_is_never_over_100_percent_busy(self) -> None:
+        def pass_a_second(context: grpc.ServicerContext) -> None:
+            info.uptime.seconds += 1
+            info.devices[0].busy_seconds = info.uptime.seconds // 3.4 * 3.4  # Its batches follow without a pause.
+
+        info = self.server.info
+        self.server.before_info = pass_a_second
+        views = rxhash(self.server.address, "info", "--watch", "--interval=0", "--count=30").stdout
+        busy = [int(line.split()[3]) for line in views.splitlines() if line.startswith("gpu0")]
+        self.assertEqual((len(busy), max(busy)), (30, 100))
+        self.assertGreater(min(busy[10:]), 60)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
+from urllib.parse import quote
 
 import grpc
 from google.protobuf.message import Message
@@ -45,7 +46,9 @@ class StandInServer:
     Its answers fit their requests, unless `tamper` changes them.
     """
 
-    def __init__(self, full_batch_size: int = 16, queue_hashes: int = 1 << 20, request_bytes: int = 1 << 20) -> None:
+    def __init__(
+        self, full_batch_size: int = 16, queue_hashes: int = 1 << 20, request_bytes: int = 1 << 20, socket: str = ""
+    ) -> None:
         mode = api.DeviceMode(available=True, full_batch_size=full_batch_size, hashes_per_second=1)
         self.info = api.GetServerInfoResponse(
             limits=api.Limits(max_item_count=65536, max_request_bytes=request_bytes),
@@ -56,11 +59,13 @@ class StandInServer:
         self.ready = True
         self.requests: list[Message] = []
         self.before_batch: Callable[[Message, grpc.ServicerContext], None] = lambda request, context: None
+        self.before_info: Callable[[grpc.ServicerContext], None] = lambda context: None
         self.item_error: Callable[[Message], api.Error | None] = lambda item: None
         self.before_nonce: Callable[[int, grpc.ServicerContext], None] = lambda nonce, context: None
         self.tamper: Callable[[Message], object] = lambda response: None
         self._server = grpc.server(ThreadPoolExecutor(128), options=[("grpc.so_reuseport", 0)])
-        self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
+        port = self._server.add_insecure_port(f"unix:{quote(socket)}" if socket else "127.0.0.1:0")
+        self.address = f"unix:{socket}" if socket else f"127.0.0.1:{port}"
 
     def __enter__(self) -> Self:
         rxhash_pb2_grpc.add_RxHashServiceServicer_to_server(self, self._server)
@@ -81,10 +86,14 @@ class StandInServer:
     def GetServerInfo(
         self, request: api.GetServerInfoRequest, context: grpc.ServicerContext
     ) -> api.GetServerInfoResponse:
+        self.before_info(context)
         return self.info
 
     def PrepareKey(self, request: api.PrepareKeyRequest, context: grpc.ServicerContext) -> api.PrepareKeyResponse:
         return api.PrepareKeyResponse()
+
+    def ListKeys(self, request: api.ListKeysRequest, context: grpc.ServicerContext) -> api.ListKeysResponse:
+        return api.ListKeysResponse()
 
     def _answer(self, request: Message, context: grpc.ServicerContext, response: Message) -> Message:
         self.before_batch(request, context)
@@ -138,4 +147,4 @@ class StandInServer:
     def _unimplemented(self, request: Message, context: grpc.ServicerContext) -> None:
         context.abort(grpc.StatusCode.UNIMPLEMENTED, "the stand-in lacks this method")
 
-    VerifyStream = ReleaseKey = ListKeys = _unimplemented
+    VerifyStream = ReleaseKey = _unimplemented

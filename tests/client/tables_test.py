@@ -12,6 +12,7 @@ from stand_in_server import StandInServer, fake_hash
 CLEAN = "key\tinput\tdifficulty\nab01\tc0de\t1234567\n\tff\t7\n"
 MEANING = [(b"\xab\x01", b"\xc0\xde", "1234567"), (b"", b"\xff", "7")]
 COMMAS = CLEAN.replace("\t", ",")
+COPIED = "\\\\xab01\t\\\\xc0de\t1234567\t\\N\n\\\\x\t\\\\xff\t7\t\\N\n"
 
 SAME = {
     "clean": CLEAN,
@@ -49,6 +50,16 @@ SAME = {
     + json.dumps([{"key": k.hex(), "input": i.hex(), "difficulty": d} for k, i, d in MEANING], indent=0),
     "JSON replies": '{"result":{"blob":"c0de","block_header":{"difficulty":1,"wide_difficulty":"0x12d687"},'
     '"key":"ab01","txs":[{"key":"}\\""}]}}{"params":{"job":{"key":"","blob":"ff","difficulty":7,"pow_hash":null}}}',
+    "comments among JSON": '// a {"blob": 1}\n/* b\n*/\n{"key":"ab01","input":"c0de","difficulty":1234567} # c\n'
+    '// d\n{"key":"","input":"ff","difficulty":7}',
+    "PostgreSQL's CSV": "key,input,difficulty\n\\xab01,\\xc0de,1234567\n\\x,\\xff,7\n",
+    "PostgreSQL's text": "key\tinput\tdifficulty\tresult\n" + COPIED,
+    "pg_dump": "--\n-- A dump\n" + "SET a = 0;\n" * 20 + "COPY public.miners (id, name) FROM stdin;\n1\tann\n\\.\n\n"
+    'COPY public.shares (key, input, difficulty, "result") FROM stdin;\n' + COPIED + "\\.\n\nALTER TABLE shares;\n",
+    "psql": "  key   | input  | difficulty \n--------+--------+------------\n \\xab01 | \\xc0de |    1234567\n"
+    " \\x     | \\xff   |          7\n(2 rows)\n\nTime: 0.412 ms\n",
+    "psql with borders": "+-----+---+\n| key | input | difficulty |\n+-----+---+\n| ab01 | c0de | 1234567 |\n"
+    "| | ff | 7 |\n+-----+---+\n(2 rows)\n",
     "guarded text": 'key,input,difficulty\n="ab01",\'c0de,1 234 567\n,ff,7.0\n',
 }
 
@@ -63,6 +74,7 @@ BAD_ROWS = {
     "ab,cd,": "difficulty is missing",
     f"ab,cd,{2**128}": "more than 2^128",
     "ab,cd,1,234,567": "this row has 5",
+    "\\N,cd,1": "key is null",
     "ab": "this row has 1",
     "ab,cd": "this row has 2",
     ",,100000": "may be a total",
@@ -77,6 +89,11 @@ BAD_ROWS = {
 BAD_TABLES = {
     b"": "no header",
     b"ab,cd,1\n": "no header",
+    b"pool,miner,difficulty\np,ann,7\n": "has no blob, and so no proof",
+    b"key input difficulty\n": "put tabs, commas or semicolons",
+    b"-[ RECORD 1 ]--\nblob | cd\n": "expanded display",
+    b"COPY shares (key, input, difficulty) FROM stdin;\n": "cut short",
+    b"\x1f\x8b\x08\0": "zcat FILE",
     b"input,difficulty\n": "no column named key",
     b"key,input\n": "no column named difficulty",
     b"key,seed_hash,input,difficulty\n": '"key" and "seed_hash" mean the same',

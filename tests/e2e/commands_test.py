@@ -21,6 +21,7 @@ from deploy_support import (
     scratch_folder,
     serve,
 )
+from stand_in_server import StandInServer
 
 BLOCK_NONCE = int.from_bytes(bytes.fromhex(BLOCK_BLOB)[39:43], "little")
 PUBLIC_DATA = os.environ.get("RXHASH_TEST_DATA")
@@ -124,6 +125,13 @@ class CommandsTest(unittest.TestCase):
         for command in ("hash", "verify", "nonces", "verify-chain", "info", "keys", "keys prepare", "bench"):
             self.assertIn("Example: rxhash ", rxhash(self.server, *command.split(), "--help").stdout)
 
+    def test_help_leaves_the_rarer_options_to_help_all(self) -> None:
+        for command, common, rare in (((), "--server", "--window"), (("verify",), "--summary-by", "--nonce-offset")):
+            short, whole = (rxhash(self.server, *command, flag).stdout for flag in ("--help", "--help-all"))
+            self.assertEqual(
+                [common in short, rare in short, common in whole, rare in whole], [True, False, True, True]
+            )
+
     def test_a_failed_call_is_json_too_and_says_how_to_get_a_server(self) -> None:
         nowhere = f"127.0.0.1:{free_ports(1)[0]}"
         for command in (VERIFY_BLOCK, ("info",), ("keys",), ("bench",)):
@@ -211,3 +219,14 @@ class AccessTest(unittest.TestCase):
             errors = rxhash(server, *flags, *VERIFY_BLOCK, status=2).stderr
             self.assertIn(cause, errors.lower())
             self.assertNotIn("sesame", errors)
+            self.assertNotIn("start rxhashd", errors)
+
+        plain = self.enterContext(StandInServer()).address
+        for address, flags, advice in (
+            (server, token, "may want TLS"),
+            (server, trust + token, "--tls-cert"),
+            (server, trust[:1] + identity, "--tls-server-name"),
+            (server, files(tls_ca="client.pem"), "TLS handshake failed"),
+            (plain, trust, "TLS"),
+        ):
+            self.assertIn(advice, rxhash(address, *flags, "info", status=2).stderr.splitlines()[-1])

@@ -95,6 +95,14 @@ class SharesTest(unittest.TestCase):
         self.assertEqual(self.verify(0, nonce=NONCE_NUMBER, **template).firsts, ["valid"])
         self.assertEqual(self.verify(1, blob=BLOCK, difficulty=20, difficulty_top64=1).firsts, ["low_difficulty"])
 
+    def test_saved_requests_to_monerod(self) -> None:
+        requests = [{"method": name, "params": [BLOCK]} for name in ("submit_block", "submitblock")]
+        text = "\n".join(map(json.dumps, [*requests, {"method": "calc_pow", "params": {"block_blob": BLOCK_BLOB}}]))
+        flags = ("--file=-", "--key", BLOCK_KEY)
+        run = rxhash(self.server, "verify", *flags, "--difficulty", BLOCK_DIFFICULTY, stdin=text)
+        self.assertEqual([row[:2] for row in run.rows], [["valid", BLOCK_HASH]] * 3)
+        self.assertEqual(rxhash(self.server, "hash", *flags, stdin=text).firsts, [BLOCK_HASH] * 3)
+
     def test_a_likely_slip_gets_a_hint(self) -> None:
         self.assertIn("is a whole block", self.verify(1, input=BLOCK, difficulty=BLOCK_DIFFICULTY).stderr)
         backwards = bytes.fromhex(BLOCK_HASH)[::-1].hex()

@@ -1,0 +1,3 @@
+COPY s (miner, key, input, nonce) FROM stdin;
+a	\\xab	\\xcd	\N
+\.
