@@ -2,8 +2,10 @@
 
 #include <future>
 
+#include "absl/strings/str_format.h"
 #include "client/audit/checks/chain_reader.h"
 #include "client/audit/checks/confirmation.h"
+#include "client/audit/checks/prover.h"
 #include "client/audit/checks/reorganization.h"
 #include "client/audit/node/node_source.h"
 #include "client/audit/sources/data_folder.h"
@@ -44,12 +46,17 @@ std::string Conflict(const Ledger& saved, const Options& options) {
 class Audit {
  public:
   Audit(const Options& options, const Servers& servers, client::CallGroup& calls, AuditEvents& events)
-      : options_(options), servers_(servers), calls_(calls), events_(events) {}
+      : options_(options), calls_(calls), events_(events), prover_{servers, calls, notify_, options.rules} {
+    if (options.sample) sampled_.options = *options.sample;
+  }
 
   void Run() {
     Finding finding = CheckAll();
     absl::Status status = Save();
+    if (IsBad(finding) && options_.keep_going && ledger_) finding = SearchOn(**finding);
     if (IsClear(finding)) finding = CheckTheEnd();
+    if (IsClear(finding) && sample_) finding = CheckSample();
+    if (IsBad(finding) && options_.keep_going && bad_blocks_.heights.empty()) status.Update(ListBad(**finding));
     if (HasNewGoodBlocks()) status.Update(ReportNewBlocks());
     if (IsClear(finding) && !status.ok()) finding = status;
     if (!status.ok() && status != finding.status()) events_.OnNotice(std::string(status.message()));
@@ -139,6 +146,7 @@ class Audit {
     ledger_ = Ledger{.rules = options_.rules, .from = from, .tail = std::move(tail)};
     ledger_->ReadOnFrom(source_->name());
     reported_ = ledger_->tally();
+    if (options_.sample) sample_.emplace(*options_.sample);
     return absl::OkStatus();
   }
 
@@ -169,6 +177,7 @@ class Audit {
     if (fork == before) return absl::OkStatus();
     if (fork >= ledger_->from && ledger_->tail.Supports(*fork, ledger_->rules.schedule)) {
       ledger_->DropFrom(*fork);
+      if (sample_) sample_->DropFrom(*fork);
       if (reported_.next_height > *fork) reported_ = ledger_->tally();
     } else if (before - ledger_->from > kDeepestReorganization) {
       return absl::AbortedError(absl::StrCat(source_->name(), " does not have block ", before - 1,
@@ -189,58 +198,142 @@ class Audit {
       RXHASH_RETURN_UNLESS_CLEAR(CheckUpTo(network->FirstRandomXHeight() - 1));
       Finding finding = ConfirmByCheckpoint(*source_, *ledger_);
       // Only a follower waits for the source to get there.
-      if (absl::IsOutOfRange(finding.status()) && !options_.follow)
+      if (absl::IsOutOfRange(finding.status()) && !options_.follow) {
         return absl::AbortedError(finding.status().message());
+      }
       if (!IsClear(finding)) return finding;
     }
     return CheckUpTo(last);
   }
 
-  // The blocks before one that breaks a rule still have their proofs checked, and a bad proof among them comes first.
   Finding CheckUpTo(uint64_t last) {
-    std::optional<BadBlock> bad_proof;
-    std::optional<ProofPool> pool;  // Started by the first block, so that a poll that finds none calls no server.
-    const auto take = [&](Candidate block) {
-      if (!pool) {
-        pool.emplace(servers_, calls_, notify_,
-                     [&](const Candidate& proven, const Proof& proof) { return Conclude(proven, proof, bad_proof); });
-      }
-      return pool->Add(std::move(block));
+    if (sample_) {
+      return ReadWithoutProofs(last, Faults::kStop, [this](Candidate block) {
+        Enter(block, nullptr);
+        if (block.needs_proof()) sample_->Add(std::move(block));
+        return absl::OkStatus();
+      });
+    }
+    const auto on_good = [this](const Candidate& block, const Proof& proof) {
+      const Hash256* hash = block.needs_proof() ? &proof.hash : nullptr;
+      RXHASH_RETURN_IF_ERROR(events_.OnGoodBlock(block.header, hash));
+      Enter(block, hash);
+      if (!proof.device.empty()) ledger_->devices.insert(proof.device);
+      return Now() < next_save_ ? absl::OkStatus() : Save();
     };
-    Finding finding = ReadChain(*source_, *ledger_, last, take);
-    const absl::Status proofs = pool ? pool->Finish() : absl::OkStatus();
-    pool.reset();
-    if (bad_proof) return bad_proof;
-    if (!proofs.ok()) return absl::AbortedError(proofs.message());
-    return finding;
+    return prover_.Prove([&](const TakeBlock& take) { return ReadChain(*source_, *ledger_, last, take); }, {on_good});
   }
 
-  absl::Status Conclude(const Candidate& block, const Proof& proof, std::optional<BadBlock>& bad_proof) {
-    const monero::Header& header = block.header;
-    if (!proof.status.ok()) return Unchecked(header.height, proof.status.message());
-    if (header.has_randomx_proof() && !proof.valid) {
-      std::string cause = absl::StrCat("its hash, ", monero::FormatId(proof.hash), ", reaches difficulty ",
-                                       monero::FormatDifficulty(monero::ReachedDifficulty(proof.hash)), ", not ",
-                                       monero::FormatDifficulty(block.difficulty));
-      if (!block.misreport.empty() && MayHaveFixedDifficulty()) {
-        cause += ", which is not the source's; if the node had a --fixed-difficulty, give the same";
-      }
-      bad_proof = BadBlock{header.height,    header.id, {"low_difficulty", cause},
-                           block.difficulty, block.key, ledger_->rules.schedule.SeedHeight(header.height),
-                           block.file_offset};
-      return absl::CancelledError();
-    }
-    goal_ = std::max(goal_, header.height);
-    RXHASH_RETURN_IF_ERROR(events_.OnGoodBlock(header, header.has_randomx_proof() ? &proof.hash : nullptr, goal_));
+  Finding ReadWithoutProofs(uint64_t last, Faults faults, const std::function<absl::Status(Candidate)>& take) {
+    absl::Status status;
+    const auto take_until_stopped = [&](Candidate block) {
+      status = calls_.status().ok() ? take(std::move(block)) : calls_.status();
+      return status.ok();
+    };
+    Finding finding = ReadChain(*source_, *ledger_, last, take_until_stopped, faults);
+    return status.ok() ? finding : status;
+  }
+
+  void Enter(const Candidate& block, const Hash256* hash) {
     if (!block.misreport.empty() && ledger_->misreport_count == 0) notify_(block.misreport + "; the audit goes on");
-    ledger_->Add(block);
-    if (!proof.device.empty()) ledger_->devices.insert(proof.device);
-    return Now() < next_save_ ? absl::OkStatus() : Save();
+    ledger_->Add(block, hash);
+    NoteProgress(block.header);
+  }
+
+  void NoteProgress(const monero::Header& header) {
+    goal_ = std::max(goal_, header.height);
+    events_.OnProgress(pace_.Advance(header, goal_, Now()));
+    if (const std::optional<double> minutes = sample_ ? std::nullopt : pace_.TakeWarning()) {
+      notify_(absl::StrFormat(
+          "at this rate the audit needs about %s more; --sample 300 reads as many blocks and checks every rule, but "
+          "hashes only a random sample of the proofs, which takes minutes",
+          *minutes < 120 ? absl::StrFormat("%.0f minutes", *minutes) : absl::StrFormat("%.0f hours", *minutes / 60)));
+    }
+  }
+
+  // Comes after the last reading of the source, so that no server can tell the source what was drawn.
+  Finding CheckSample() {
+    std::vector<Candidate> blocks = sample_->Finish();
+    // Most draws need a key of their own. Small calls show the progress, and end the run soon after a bad proof.
+    Prover prover = prover_;
+    client::Pacing& pacing = prover.servers.pacing;
+    v1::Routing& routing = prover.servers.routing;
+    if (pacing.batch_size == 0) pacing.batch_size = 1 + static_cast<int64_t>(blocks.size()) / 1000;
+    if (routing.priority() == v1::PRIORITY_UNSPECIFIED) routing.set_priority(v1::PRIORITY_BULK);
+
+    Verdicts verdicts = {[&](const Candidate& block, const Proof& proof) {
+      RXHASH_RETURN_IF_ERROR(events_.OnGoodBlock(block.header, &proof.hash));
+      sampled_.valid_heights.push_back(block.header.height);
+      sampled_.proven_work = crypto::Add(sampled_.proven_work, block.difficulty).value;
+      ledger_->profile.AddHash(block.header.height - ledger_->from, block.difficulty, proof.hash);
+      if (!proof.device.empty()) ledger_->devices.insert(proof.device);
+      events_.OnProgress({block.header.height, goal_, sampled_.valid_heights.size(), blocks.size()});
+      return absl::OkStatus();
+    }};
+    if (options_.keep_going) verdicts.on_bad = [this](const BadBlock& bad) { return ListBad(bad); };
+    const auto feed = [&blocks](const TakeBlock& take) -> Finding {
+      for (const Candidate& block : blocks) {
+        if (!take(block)) break;
+      }
+      return std::nullopt;
+    };
+    Finding finding = prover.Prove(feed, verdicts);
+    if (!bad_blocks_.heights.empty()) return CloseList(finding.status());
+    RXHASH_RETURN_UNLESS_CLEAR(finding);
+    sample_is_good_ = true;
+    return std::nullopt;
+  }
+
+  // For --keep-going: lists the bad blocks from the ledger's end on. The ledger takes none of the later good ones, so a
+  // state file resumes at the first bad block once the source is repaired.
+  Finding SearchOn(const BadBlock& first) {
+    // The damage may be the parent's, if nothing but its child could show it.
+    if (first.fault.reason == "broken_link" && first.height == ledger_->tail.next_height() &&
+        ledger_->has_good_block() && ledger_->tail.Supports(first.height - 1, ledger_->rules.schedule)) {
+      ledger_->DropFrom(first.height - 1);
+    }
+    const auto on_good = [this](const Candidate& block, const Proof& /*proof*/) {
+      bad_blocks_.searched_to = block.header.height;
+      NoteProgress(block.header);
+      return absl::OkStatus();
+    };
+    const auto on_bad = [this](const BadBlock& bad) {
+      bad_blocks_.searched_to = bad.height;
+      return ListBad(bad);
+    };
+    const auto without_proof = [&](const Candidate& block) {
+      return block.fault ? on_bad(block.AsBad(*block.fault, options_.rules)) : on_good(block, {});
+    };
+    const uint64_t last = options_.to.value_or(kNoLastHeight);
+    const auto feed = [&](const TakeBlock& take) { return ReadChain(*source_, *ledger_, last, take, Faults::kPassOn); };
+    const Finding end =
+        sample_ ? ReadWithoutProofs(last, Faults::kPassOn, without_proof) : prover_.Prove(feed, {on_good, on_bad});
+
+    absl::Status status = end.status();
+    if (absl::IsOutOfRange(status) && bad_blocks_.searched_to >= goal_) status = absl::OkStatus();
+    if (IsBad(end)) {
+      status = on_bad(**end);
+      status.Update(absl::AbortedError("the difficulties after the last of them cannot be known"));
+    }
+    if (bad_blocks_.heights.empty() || first.height > bad_blocks_.searched_to) status.Update(ListBad(first));
+    return CloseList(status);
+  }
+
+  absl::Status ListBad(const BadBlock& bad) {
+    bad_blocks_.Add(bad);
+    return events_.OnBadBlock(bad);
+  }
+
+  // A chain with a bad block is bad, whatever became of the search for more.
+  BadBlock CloseList(const absl::Status& search) {
+    if (!search.ok()) bad_blocks_.stopped_by = std::string((calls_.status().ok() ? search : calls_.status()).message());
+    return bad_blocks_.first.front();
   }
 
   absl::Status WaitForBlocks() {
     if (!Pause()) return calls_.status();
     report_start_ = Now();
+    pace_.EndStretch();
     RXHASH_ASSIGN_OR_RETURN(const uint64_t tip, source_->TipHeight());
     goal_ = options_.to.value_or(tip);
     return absl::OkStatus();
@@ -269,7 +362,7 @@ class Audit {
                       last.id,
                       {"unexpected_id", "the last id should be " + monero::FormatId(*options_.expected_last_id)}};
     }
-    if (ledger_->proof_count == 0) {
+    if (ledger_->randomx_count == 0) {
       return absl::UnimplementedError("unsupported: every block of the range is from before RandomX");
     }
     // From the last block itself, since the source may have shown another chain when it was first read ahead.
@@ -278,11 +371,14 @@ class Audit {
     return finding;
   }
 
-  bool IsConfirmed() const { return ledger_ && (end_is_confirmed_ || !AwaitedCheckpoint(*ledger_)); }
+  bool IsConfirmed() const {
+    if (sample_) return sample_is_good_;
+    return ledger_ && (end_is_confirmed_ || !AwaitedCheckpoint(*ledger_));
+  }
 
   // Whether there is a stretch to report as checked. That takes at least one proof.
   bool HasNewGoodBlocks() const {
-    return IsConfirmed() && ledger_->proof_count > 0 && ledger_->tail.next_height() > reported_.next_height;
+    return IsConfirmed() && ledger_->randomx_count > 0 && ledger_->tail.next_height() > reported_.next_height;
   }
 
   Ending EndingOf(const Finding& finding) const {
@@ -290,25 +386,25 @@ class Audit {
     if (!finding.ok() && !calls_.status().ok()) return {Result::kInterrupted, std::string(calls_.status().message())};
     if (!finding.ok()) return {Result::kFailed, std::string(finding.status().message())};
     if (*finding) return {.result = Result::kBad, .bad = *finding};
-    if (ledger_->misreport_count == 0) return {Result::kChecked};
+    if (ledger_->misreport_count == 0) return {Result::kGood};
     const bool rests_on_trust = ledger_->from > 1 || ledger_->reported_from;
     std::string cause = absl::StrCat("the blocks are good, but the source's records",
                                      rests_on_trust ? ", or those that were trusted earlier," : "",
                                      " are damaged or false: ", ledger_->first_misreport);
-    if (MayHaveFixedDifficulty()) cause += "; if the node had a --fixed-difficulty, give the same";
+    if (options_.rules.is_private()) cause += "; if the node had a --fixed-difficulty, give the same";
     return {Result::kMisreported, cause};
   }
 
-  bool MayHaveFixedDifficulty() const {
-    return options_.rules.network != nullptr && options_.rules.network->is_private;
-  }
-
   Report WholeReport() const {
-    return {source_ ? source_->name() : "",
-            ledger_ ? &*ledger_ : nullptr,
-            {ledger_ ? ledger_->from : 0},
-            earlier_seconds_ + SecondsSince(start_),
-            IsConfirmed()};
+    return {.source = source_ ? source_->name() : "",
+            .ledger = ledger_ ? &*ledger_ : nullptr,
+            .before = {ledger_ ? ledger_->from : 0},
+            .seconds = earlier_seconds_ + SecondsSince(start_),
+            .is_confirmed = IsConfirmed(),
+            .goal = goal_,
+            .has_expected_id = options_.expected_last_id.has_value(),
+            .sample = options_.sample ? &sampled_ : nullptr,
+            .bad_blocks = options_.keep_going ? &bad_blocks_ : nullptr};
   }
 
   absl::Status ReportNewBlocks() {
@@ -319,14 +415,19 @@ class Audit {
   }
 
   const Options& options_;
-  const Servers& servers_;
   client::CallGroup& calls_;
   AuditEvents& events_;
   const Notify notify_ = [this](const std::string& message) { events_.OnNotice(message); };
+  const Prover prover_;
 
   std::unique_ptr<Source> source_;
   std::unique_ptr<StateFile> state_file_;
   std::optional<Ledger> ledger_;
+  std::optional<Sample> sample_;
+  SampleOutcome sampled_;
+  bool sample_is_good_ = false;
+  BadBlockList bad_blocks_;
+  Pace pace_;
   bool end_is_confirmed_ = false;  // By --expect-id, or by a checkpoint above the ledger's last block.
   uint64_t goal_ = 0;              // --to, or the highest tip seen. A run that ends below it has failed.
   Tally reported_;                 // Where the last report ended.

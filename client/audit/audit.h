@@ -4,12 +4,13 @@
 //
 //   sources/   blocks from a database or an export, with what the source claims of them
 //   node/      the same from a running monerod
-//   checks/    the rules, the proofs, and the ledger of what they have established
-//   reports/   the ledger as text and as JSON
+//   checks/    the rules, the proofs or a sample of them, and the ledger of what they have established
+//   reports/   the ledger as text, as JSON and as a page
 #pragma once
 
 #include "client/audit/checks/proof_pool.h"
 #include "client/audit/node/connection.h"
+#include "client/audit/pace.h"
 #include "client/audit/reports/report.h"
 
 namespace rxhash::audit {
@@ -28,6 +29,8 @@ struct Options {
   std::string state_file;
   bool follow = false;
   std::chrono::milliseconds poll{5000};
+  std::optional<SampleOptions> sample;  // Not with a state file, nor while following.
+  bool keep_going = false;
 };
 
 // Its calls come one at a time, but for OnNotice, and on any thread. An error from one ends the audit.
@@ -36,9 +39,14 @@ class AuditEvents {
   virtual ~AuditEvents() = default;
   virtual void OnNotice(const std::string& message) = 0;
 
-  // `hash` is null before RandomX. `goal` is the last height to check, as far as it is known. After an error the block
+  virtual void OnProgress(const Headway& headway) = 0;
+
+  // `hash` is null before RandomX. With a sample, only the blocks that are hashed come here. After an error the block
   // does not count as checked.
-  virtual absl::Status OnGoodBlock(const monero::Header& header, const Hash256* hash, uint64_t goal) = 0;
+  virtual absl::Status OnGoodBlock(const monero::Header& header, const Hash256* hash) = 0;
+
+  // Only with keep_going.
+  virtual absl::Status OnBadBlock(const BadBlock& bad) = 0;
 
   // The good blocks that no earlier report covered: at the end and, while following, each time that the tip is reached.
   virtual absl::Status OnReport(const Report& report) = 0;

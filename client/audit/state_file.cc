@@ -7,6 +7,7 @@
 
 #include <fstream>
 
+#include "client/audit/replace_file.h"
 #include "client/audit/sources/json_fields.h"
 #include "engine/crypto/blake2b.h"
 
@@ -14,13 +15,27 @@ namespace rxhash::audit {
 namespace {
 
 constexpr char kStateFormat[] = "rxhash audit state";
-constexpr uint64_t kStateVersion = 1;
-constexpr size_t kMaxStateBytes = size_t{8} << 20;  // A state takes about 200 KiB.
+constexpr uint64_t kStateVersion = 2;               // Version 1 has no digest and no profile, and is read too.
+constexpr size_t kMaxStateBytes = size_t{8} << 20;  // A state takes about 400 KiB.
 
 std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 // Against damage, and no defence against someone who can write the file.
 std::string ChecksumOf(const Json& audit) { return monero::FormatId(crypto::Blake2b256(AsBytes(Dump(audit)))); }
+
+Json JsonOf(const Profile& profile) {
+  Json bins = Json::array();
+  for (const Profile::Bin& bin : profile.bins) {
+    bins.push_back({bin.block_count, bin.difficulty_sum, bin.hash_count, bin.margin_sum});
+  }
+  return {{"bin_width", profile.bin_width}, {"bins", bins}};
+}
+
+Json JsonOf(const std::map<uint64_t, Hash256>& by_height) {
+  Json pairs = Json::array();
+  for (const auto& [height, value] : by_height) pairs.push_back({height, monero::FormatId(value)});
+  return pairs;
+}
 
 Json JsonOf(const Ledger& ledger) {
   const monero::Rules& rules = ledger.rules;
@@ -29,21 +44,23 @@ Json JsonOf(const Ledger& ledger) {
                {"epoch_lag", rules.schedule.lag},
                {"from", ledger.from},
                {"next_height", ledger.tail.next_height()},
-               {"proof_count", ledger.proof_count},
-               {"proven_work", monero::FormatDifficulty(ledger.proven_work)},
+               {"proof_count", ledger.randomx_count},
+               {"proven_work", monero::FormatDifficulty(ledger.randomx_work)},
                {"misreport_count", ledger.misreport_count},
                {"first_misreport", ledger.first_misreport},
                {"devices", ledger.devices},
                {"seconds", ledger.seconds},
                {"headers", Json::array()},
-               {"seeds", Json::array()}};
+               {"seeds", JsonOf(ledger.tail.seeds)},
+               {"digest_from", ledger.digest.from},
+               {"digests", JsonOf(ledger.digest.values)},
+               {"profile", JsonOf(ledger.profile)}};
   if (rules.fixed_difficulty) json["fixed_difficulty"] = monero::FormatDifficulty(*rules.fixed_difficulty);
   if (ledger.reported_from) json["reported_from"] = *ledger.reported_from;
   for (const monero::Header& header : ledger.tail.headers) {
     json["headers"].push_back({monero::FormatId(header.id), header.major_version, header.timestamp,
                                monero::FormatDifficulty(header.cumulative_difficulty)});
   }
-  for (const auto& [height, id] : ledger.tail.seeds) json["seeds"].push_back({height, monero::FormatId(id)});
   // A file needs no entry for each run, only for each change of source.
   const Stretch* previous = nullptr;
   for (const Stretch& stretch : ledger.stretches) {
@@ -52,6 +69,21 @@ Json JsonOf(const Ledger& ledger) {
     previous = &stretch;
   }
   return json;
+}
+
+Profile ProfileIn(const Json& json) {
+  Profile profile{.bin_width = WholeNumberIn(json.at("bin_width"))};
+  for (const Json& bin : json.at("bins")) profile.bins.push_back({bin.at(0), bin.at(1), bin.at(2), bin.at(3)});
+  if (!std::has_single_bit(profile.bin_width) || profile.bins.size() > Profile::kMostBins) {
+    throw std::range_error("its profile is impossible");
+  }
+  return profile;
+}
+
+std::map<uint64_t, Hash256> ByHeightIn(const Json& pairs) {
+  std::map<uint64_t, Hash256> by_height;
+  for (const Json& pair : pairs) by_height[WholeNumberIn(pair.at(0))] = IdIn(pair.at(1));
+  return by_height;
 }
 
 monero::ChainTail TailIn(const Json& json) {
@@ -63,23 +95,27 @@ monero::ChainTail TailIn(const Json& json) {
     tail.headers.push_back({next_height - headers.size() + tail.headers.size(), IdIn(header.at(0)),
                             WholeNumberIn(header.at(1)), WholeNumberIn(header.at(2)), DifficultyIn(header.at(3))});
   }
-  for (const Json& seed : json.at("seeds")) tail.seeds[WholeNumberIn(seed.at(0))] = IdIn(seed.at(1));
+  tail.seeds = ByHeightIn(json.at("seeds"));
   return tail;
 }
 
-Ledger LedgerIn(const Json& json) {
+Ledger LedgerIn(const Json& json, uint64_t version) {
   Ledger ledger{.rules = {.network = monero::FindNetwork(json.at("network").get<std::string>()),
                           .schedule = {WholeNumberIn(json.at("epoch_blocks")), WholeNumberIn(json.at("epoch_lag"))}},
                 .from = WholeNumberIn(json.at("from")),
                 .tail = TailIn(json),
-                .proof_count = WholeNumberIn(json.at("proof_count")),
+                .randomx_count = WholeNumberIn(json.at("proof_count")),
                 .misreport_count = WholeNumberIn(json.at("misreport_count")),
                 .first_misreport = json.at("first_misreport"),
                 .devices = json.at("devices"),
                 .seconds = json.at("seconds")};
-  if (ledger.proof_count > 0) ledger.proven_work = DifficultyIn(json.at("proven_work"));
+  if (ledger.randomx_count > 0) ledger.randomx_work = DifficultyIn(json.at("proven_work"));
   if (json.contains("fixed_difficulty")) ledger.rules.fixed_difficulty = DifficultyIn(json.at("fixed_difficulty"));
   if (json.contains("reported_from")) ledger.reported_from = WholeNumberIn(json.at("reported_from"));
+  if (version >= 2) {
+    ledger.digest = {WholeNumberIn(json.at("digest_from")), ByHeightIn(json.at("digests"))};
+    ledger.profile = ProfileIn(json.at("profile"));
+  }
   // Release 0.2.0 took a source's difficulties for regtest too. Such a state vouches for no network's rule.
   if (ledger.reported_from) ledger.rules.network = nullptr;
   // Nor did it record its sources.
@@ -88,7 +124,7 @@ Ledger LedgerIn(const Json& json) {
   }
   const uint64_t next_height = ledger.tail.next_height();
   if (ledger.rules.schedule.epoch_blocks == 0 || ledger.from > next_height ||
-      ledger.proof_count > next_height - ledger.from || !ledger.tail.Supports(next_height, ledger.rules.schedule)) {
+      ledger.randomx_count > next_height - ledger.from || !ledger.tail.Supports(next_height, ledger.rules.schedule)) {
     throw std::range_error("it lacks blocks that the rules need");
   }
   return ledger;
@@ -115,12 +151,13 @@ absl::StatusOr<Ledger> ParseState(std::string_view text) {
   try {
     const Json json = JsonIn(text);
     if (json.at("format") != kStateFormat) throw std::range_error("it has another format");
-    if (const uint64_t version = WholeNumberIn(json.at("version")); version != kStateVersion) {
+    const uint64_t version = WholeNumberIn(json.at("version"));
+    if (version < 1 || version > kStateVersion) {
       return absl::UnimplementedError(
-          absl::StrCat("it has version ", version, ", and this release reads version ", kStateVersion));
+          absl::StrCat("it has version ", version, ", and this release reads versions 1 to ", kStateVersion));
     }
     if (json.at("checksum") != ChecksumOf(json.at("audit"))) throw std::range_error("its checksum is wrong");
-    return LedgerIn(json.at("audit"));
+    return LedgerIn(json.at("audit"), version);
   } catch (const std::exception& error) {
     return absl::DataLossError("it is damaged or is not an audit's state: " + std::string(error.what()).substr(0, 200));
   }
@@ -166,17 +203,8 @@ absl::StatusOr<std::optional<Ledger>> StateFile::Load() const {
 }
 
 absl::Status StateFile::Save(const Ledger& ledger) const {
-  const std::string text = FormatState(ledger);
-  const std::string draft = file_.string() + ".new";
-  const std::unique_ptr<FILE, int (*)(FILE*)> stream(std::fopen(draft.c_str(), "we"), std::fclose);
-  if (stream && std::fwrite(text.data(), 1, text.size(), stream.get()) == text.size() &&
-      std::fflush(stream.get()) == 0 && fsync(fileno(stream.get())) == 0 &&
-      std::rename(draft.c_str(), file_.c_str()) == 0) {
-    return absl::OkStatus();
-  }
-  absl::Status failure = StateError(file_, absl::StrCat("cannot write it: ", std::strerror(errno)));
-  if (stream) std::remove(draft.c_str());
-  return failure;
+  const absl::Status status = ReplaceFile(file_, FormatState(ledger));
+  return status.ok() ? status : StateError(file_, status.message());
 }
 
 }  // namespace rxhash::audit

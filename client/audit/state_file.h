@@ -24,8 +24,7 @@ class StateFile {
   // Absent if the file does not exist or is empty.
   absl::StatusOr<std::optional<Ledger>> Load() const;
 
-  // Writes FILE.new and renames it, so the file holds the old state or the new one whenever the program or machine
-  // stops.
+  // The file holds the old state or the new one, whenever the program or the machine stops.
   absl::Status Save(const Ledger& ledger) const;
 
  private:

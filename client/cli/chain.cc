@@ -1,7 +1,9 @@
 // rxhash verify-chain: runs an audit and prints what it finds.
 #include "client/cli/chain.h"
 
+#include "absl/strings/str_format.h"
 #include "client/audit/audit.h"
+#include "client/cli/chain_page.h"
 #include "client/cli/commands.h"
 #include "client/cli/interruption.h"
 #include "client/cli/option_types.h"
@@ -14,6 +16,9 @@
 namespace rxhash::cli {
 namespace {
 
+// The drawn blocks are held in memory, at about 300 bytes each.
+constexpr int64_t kLargestSample = 100'000;
+
 class AuditPrinter final : public audit::AuditEvents {
  public:
   AuditPrinter(const Common& common, const ChainOptions& options) : common_(common), options_(options) {}
@@ -22,8 +27,14 @@ class AuditPrinter final : public audit::AuditEvents {
 
   void OnNotice(const std::string& message) override { Warn(message); }
 
-  absl::Status OnGoodBlock(const monero::Header& header, const Hash256* hash, uint64_t goal) override {
-    ShowProgress(header, goal);
+  void OnProgress(const audit::Headway& headway) override {
+    if (!progress_ || headway.done == 1) progress_.emplace(common_.quiet, "blocks");
+    progress_->Update(static_cast<int64_t>(headway.done),
+                      static_cast<double>(headway.done) / static_cast<double>(headway.total),
+                      [&] { return absl::StrCat("height ", headway.height, " of ", headway.goal); });
+  }
+
+  absl::Status OnGoodBlock(const monero::Header& header, const Hash256* hash) override {
     // The two million blocks before RandomX are listed only for a range that asks for them.
     if (!options_.print_blocks || (hash == nullptr && !options_.from)) return absl::OkStatus();
     Record record;
@@ -32,6 +43,11 @@ class AuditPrinter final : public audit::AuditEvents {
         .Text("block_id", monero::FormatId(header.id))
         .Text("hash", hash == nullptr ? "" : monero::FormatId(*hash));
     return PrintLine(common_.json ? record.Json() : record.TabSeparated()) ? absl::OkStatus() : OutputStatus();
+  }
+
+  absl::Status OnBadBlock(const audit::BadBlock& bad) override {
+    PrintLine(common_.json ? audit::BadBlockJson(bad) : Printable(audit::BadBlockLine(bad)));
+    return OutputStatus();
   }
 
   absl::Status OnReport(const audit::Report& report) override {
@@ -46,9 +62,20 @@ class AuditPrinter final : public audit::AuditEvents {
   }
 
   void OnEnd(const audit::Report& report, const audit::Ending& ending) override {
-    using Result = audit::Ending::Result;
     progress_.reset();
-    if (ending.result == Result::kChecked) return;
+    const absl::Status page = WritePage(common_, options_, report, ending);
+    if (ending.result == Result::kGood) {
+      if (!page.ok()) PrintEnding(report, {Result::kFailed, std::string(page.message())});
+      return;
+    }
+    if (!page.ok() && page.message() != ending.cause) Warn(std::string(page.message()));
+    PrintEnding(report, ending);
+  }
+
+ private:
+  using Result = audit::Ending::Result;
+
+  void PrintEnding(const audit::Report& report, const audit::Ending& ending) {
     outcome_ = ending.result == Result::kBad ? Outcome(Exit::kInvalid) : absl::AbortedError(ending.cause);
     if (common_.json) {
       PrintLine(audit::FormatJson(report, ending));
@@ -59,31 +86,18 @@ class AuditPrinter final : public audit::AuditEvents {
     if (!OutputStatus().ok()) Warn(audit::EndingLine(report, ending));
   }
 
- private:
-  // Blocks before RandomX go far quicker, so the rate is taken anew after them.
-  void ShowProgress(const monero::Header& header, uint64_t goal) {
-    if (!progress_ || header.has_randomx_proof() != first_shown_.has_randomx_proof() ||
-        header.height < first_shown_.height) {
-      progress_.emplace(common_.quiet, "blocks");
-      first_shown_ = header;
-    }
-    const uint64_t done = header.height + 1 - first_shown_.height;
-    progress_->Update(static_cast<int64_t>(done),
-                      static_cast<double>(done) / static_cast<double>(goal + 1 - first_shown_.height),
-                      [&] { return absl::StrCat("height ", header.height, " of ", goal); });
-  }
-
   // Only once, however many reports follow.
   void PrintDetails(const audit::Report& report) {
     if (std::exchange(has_printed_details_, true)) return;
-    for (const std::string& line : audit::DetailLines(report)) PrintLine(Printable(line));
+    for (const auto& [name, value] : audit::Details(report)) {
+      PrintLine(Printable(absl::StrFormat("%-13s %s", name, value)));
+    }
   }
 
   const Common& common_;
   const ChainOptions& options_;
   Outcome outcome_ = Exit::kOk;
   std::optional<Progress> progress_;
-  monero::Header first_shown_;
   bool has_printed_details_ = false;
 };
 
@@ -94,12 +108,24 @@ absl::StatusOr<monero::Rules> RulesOf(const ChainOptions& options) {
     return absl::InvalidArgumentError("--epoch-blocks and --epoch-lag are only for --network regtest or other");
   }
   if (!options.fixed_difficulty) return rules;
-  if (network == nullptr || !network->is_private) {
+  if (!rules.is_private()) {
     return absl::InvalidArgumentError("--fixed-difficulty is only for regtest");
   }
   RXHASH_ASSIGN_OR_RETURN(const std::string digits, tables::ReadDifficulty(*options.fixed_difficulty));
   rules.fixed_difficulty = *monero::ParseDifficulty(digits);
   return rules;
+}
+
+absl::StatusOr<audit::SampleOptions> SampleOf(const ChainOptions& options) {
+  if (options.state_file || options.follow) {
+    return absl::InvalidArgumentError(
+        "--sample draws from the whole range in one reading, so it goes with neither --state nor --follow");
+  }
+  RXHASH_ASSIGN_OR_RETURN(const std::string seed, options.sample_seed
+                                                      ? tables::ReadHex("--sample-seed", *options.sample_seed)
+                                                      : audit::NewSampleSeed());
+  if (seed.empty() || seed.size() > 64) return absl::InvalidArgumentError("--sample-seed is not 2 to 128 hex digits");
+  return audit::SampleOptions{*options.sample_size, seed, options.sample_seed.has_value()};
 }
 
 absl::StatusOr<audit::Options> AuditOptionsOf(const Common& common, const ChainOptions& options) {
@@ -119,11 +145,16 @@ absl::StatusOr<audit::Options> AuditOptionsOf(const Common& common, const ChainO
                        .to = options.to,
                        .state_file = options.state_file.value_or(""),
                        .follow = options.follow,
-                       .poll = Milliseconds(options.poll_seconds)};
+                       .poll = Milliseconds(options.poll_seconds),
+                       .keep_going = options.keep_going};
+  if (options.sample_size) {
+    RXHASH_ASSIGN_OR_RETURN(audit.sample, SampleOf(options));
+  }
   if (options.state_file == "") return absl::InvalidArgumentError("--state names no file");
   if (!options.expected_id) return audit;
-  if (options.follow && !options.to)
+  if (options.follow && !options.to) {
     return absl::InvalidArgumentError("--expect-id needs an end, so --follow needs --to");
+  }
   RXHASH_ASSIGN_OR_RETURN(const auto id, tables::ReadHex("--expect-id", *options.expected_id));
   if (id.size() != sizeof(Hash256)) return absl::InvalidArgumentError("--expect-id is not 64 hex digits");
   audit.expected_last_id = LoadBytes<Hash256>(id.data());
@@ -159,27 +190,33 @@ void AddScheduleFlags(CLI::App& command, monero::SeedSchedule& schedule) {
 }
 
 void AddChainCommand(CLI::App& app, ChainOptions& chain) {
-  CLI::App& command =
-      AddCommand(app, "verify-chain", "Audit a Monero chain: its links, difficulties and proofs of work",
-                 "Example: rxhash verify-chain --data-dir ~/.bitmonero --state audit.json");
+  CLI::App& command = AddCommand(
+      app, "verify-chain", "Audit a Monero chain: its links, difficulties and proofs of work",
+      "Example: rxhash verify-chain --server local --data-dir ~/.bitmonero --sample 300 --report audit.html");
   auto* folder =
       command.add_option("--data-dir", chain.data_folder, "Read monerod's database: what its --data-dir was")
           ->type_name("DIR");
   auto* file =
       command.add_option("--export", chain.export_file, "Read a blockchain.raw")->type_name("FILE")->excludes(folder);
   AddNodeFlags(command, chain.node)->excludes(folder, file);
-  AddWhole(command, "--node-connections", chain.node.connection_count, 1, 64, "Connections to the node [2]");
   command
       .add_option("--network", chain.network,
                   "Any other chain is bad. `other` takes the source's difficulties [mainnet]")
       ->check(CLI::IsMember({"mainnet", "testnet", "stagenet", "regtest", "other"}));
-  AddText(command, "--fixed-difficulty", chain.fixed_difficulty, "N", "Hold a regtest chain to this difficulty");
+  auto* sample = AddWhole(command, "--sample", chain.sample_size, 1, kLargestSample,
+                          "Check every rule, but only this many random proofs and the newest 100; try 300");
+  AddText(command, "--sample-seed", chain.sample_seed, "HEX", "Repeat the draw of an earlier report")->needs(sample);
+  AddText(command, "--report", chain.report_file, "FILE.html", "Also write a report to hand over");
+  command.add_flag("--keep-going", chain.keep_going, "List every bad block, not only the first");
   AddText(command, "--expect-id", chain.expected_id, "HEX", "Fail unless the last block has this id");
   AddText(command, "--state", chain.state_file, "FILE", "Keep the progress in this file, and resume from it");
   AddWhole(command, "--from", chain.from, 0, kLargestCount,
            "The first height; checkpoints or --expect-id must confirm it [from genesis]");
   AddWhole(command, "--to", chain.to, 0, kLargestCount, "The last height [the tip]");
   command.add_flag("--follow", chain.follow, "Go on checking new blocks")->excludes(file);
+  BeginRareOptions(command);
+  AddWhole(command, "--node-connections", chain.node.connection_count, 1, 64, "Connections to the node [2]");
+  AddText(command, "--fixed-difficulty", chain.fixed_difficulty, "N", "Hold a regtest chain to this difficulty");
   AddSeconds(command, "--poll", chain.poll_seconds, "How often to look for them [5]");
   AddScheduleFlags(command, chain.schedule);
   command.add_flag("--print-blocks", chain.print_blocks, "Print a line for each good block");
@@ -193,7 +230,10 @@ void AddChainCommand(CLI::App& app, ChainOptions& chain) {
 Outcome RunVerifyChain(const absl::StatusOr<client::Client>& client, const Common& common,
                        const ChainOptions& options) {
   AuditPrinter printer(common, options);
-  const auto audit_options = AuditOptionsOf(common, options);
+  // This finds a file that cannot be written before the work, and leaves no earlier verdict if the program is killed.
+  const absl::Status page =
+      WritePage(common, options, {}, {audit::Ending::Result::kInterrupted, "it is still running, or was killed"});
+  const auto audit_options = page.ok() ? AuditOptionsOf(common, options) : page;
   auto each = !audit_options.ok() ? audit_options.status() : client.ok() ? DistinctServers(*client) : client.status();
   if (!each.ok()) {
     printer.OnEnd({}, {audit::Ending::Result::kFailed, MessageOf(each.status())});

@@ -25,6 +25,10 @@ struct ChainOptions {
   bool follow = false;
   double poll_seconds = 5;
   bool print_blocks = false;
+  std::optional<uint64_t> sample_size;
+  std::optional<std::string> sample_seed;
+  bool keep_going = false;
+  std::optional<std::string> report_file;
 };
 // A client that could not be made is reported as any other failure of the audit is.
 Outcome RunVerifyChain(const absl::StatusOr<client::Client>& client, const Common& common, const ChainOptions& options);

@@ -20,6 +20,8 @@ struct Rules {
   const Network* network = nullptr;
   SeedSchedule schedule;
   std::optional<Difficulty> fixed_difficulty;  // As monerod's --fixed-difficulty.
+
+  bool is_private() const { return network != nullptr && network->is_private; }
 };
 
 // What later blocks need to know of a block.

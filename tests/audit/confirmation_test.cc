@@ -18,10 +18,12 @@ using ::testing::HasSubstr;
 
 struct Outcome final : AuditEvents {
   void OnNotice(const std::string& /*message*/) override {}
-  absl::Status OnGoodBlock(const monero::Header& /*header*/, const Hash256* hash, uint64_t /*goal*/) override {
+  absl::Status OnGoodBlock(const monero::Header& /*header*/, const Hash256* hash) override {
     valid_count += hash != nullptr ? 1 : 0;
     return absl::OkStatus();
   }
+  void OnProgress(const Headway& /*headway*/) override {}
+  absl::Status OnBadBlock(const BadBlock& /*bad*/) override { return absl::OkStatus(); }
   absl::Status OnReport(const Report& /*report*/) override {
     ++checked_count;
     return absl::OkStatus();
@@ -149,6 +151,17 @@ TEST_F(Confirmation, AnotherNetworkHasNoCheckpointToWaitFor) {
             "checked");
 }
 
+TEST_F(Confirmation, ASampleNeedsTheCheckpointTooAndDrawsOnlyRandomXBlocks) {
+  const Options options{.sample = SampleOptions{5, "seed"}};
+  const Outcome forged = Audit(Chain(13, 7), options);
+  ExpectNothingCounts(forged, "failed", "below the checkpoint at 14");
+  EXPECT_EQ(forged.valid_count, 0);
+  const Outcome honest = Audit(Chain(14), options);
+  EXPECT_EQ(honest.last_line.at("result"), "sampled");
+  EXPECT_EQ(honest.last_line.at("valid_proofs"), 5);
+  EXPECT_EQ(honest.last_line.at("before_randomx"), 9);
+}
+
 TEST_F(Confirmation, FollowingToAHeightNeedsAProofToo) {
   const Outcome outcome = Audit(Chain(17), {.to = 5, .follow = true});
   EXPECT_THAT(outcome.last_line.value("cause", ""), HasSubstr("unsupported"));
@@ -163,7 +176,7 @@ TEST(AwaitedCheckpoint, ClosesTheGapOfEachPublicNetwork) {
       const Ledger ledger{.rules = {monero::FindNetwork(name)},
                           .from = 1,
                           .tail = {.headers = {{.height = last}}},
-                          .proof_count = last + 1 - first_proof};
+                          .randomx_count = last + 1 - first_proof};
       EXPECT_EQ(AwaitedCheckpoint(ledger), last < checkpoint ? std::optional(checkpoint) : std::nullopt) << name;
     }
   }

@@ -1,25 +1,23 @@
 """verify-chain on generated chains of several keys: its report, its state file, signals, and several servers."""
 
+import hashlib
 import json
 import os
 import pty
 import signal
-import subprocess
 import threading
-import unittest
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import grpc
-from client_support import ENVIRONMENT, ON_FULL_DISK, Run, command_line, rxhash
-from deploy_support import BIN, run, scratch_folder
+from client_support import ON_FULL_DISK, rxhash
+from deploy_support import BIN, ROOT, run
+from generated_chain import EPOCH, EPOCHS, TIP, ChainCase, proof_count
 from rxhash.v1 import rxhash_pb2 as api
 from stand_in_server import StandInServer, refuse
 
-TIP = 2500
-EPOCH = 256
-EPOCHS = (f"--epoch-blocks={EPOCH}", "--epoch-lag=8")
 RESUMPTION = ("resumed_from", "earlier_runs")
 
 
@@ -27,41 +25,18 @@ def lasting(report: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in report.items() if name not in ("seconds", "time", *RESUMPTION)}
 
 
-def proof_count(server: StandInServer) -> int:
-    return sum(len(request.items) for request in server.requests)
+def digest_of(blocks: list[dict[str, Any]]) -> str:
+    digest = bytes(32)
+    for block in blocks:
+        digest = hashlib.blake2b(digest + bytes.fromhex(block["hash"]), digest_size=32).digest()
+    return digest.hex()
 
 
 def keys_of(server: StandInServer) -> set[bytes]:
     return {item.key for request in server.requests for item in request.items}
 
 
-class LongChainTest(unittest.TestCase):
-    def setUp(self) -> None:
-        self.folder = scratch_folder(self)
-        self.state = self.folder / "state.json"
-        self.server = self.enterContext(StandInServer(full_batch_size=64))
-        self.address = self.server.address
-        self.made = self.make(TIP)
-
-    def make(self, tip: int, *flags: str) -> dict[str, str]:
-        """The stand-in server calls every proof valid, so the difficulty may rise."""
-        places = (f"--data_dir={self.folder}", f"--export={self.folder}/raw")
-        output = run(BIN / "chain_bench", "make", *places, f"--blocks={tip}", "--seconds_per_block=90", *flags)
-        return dict(line.split() for line in output.splitlines())
-
-    def arguments(self, *flags: object) -> tuple[object, ...]:
-        return ("verify-chain", "--data-dir", self.folder, *EPOCHS, *flags)
-
-    def audit(self, *flags: object, status: int = 0) -> Run:
-        return rxhash(self.address, *self.arguments("--json", *flags), status=status)
-
-    def start(self, *flags: object, prefix: tuple[str, ...] = (), **settings: Any) -> "subprocess.Popen[str]":  # noqa: ANN401
-        command = [*prefix, *command_line(self.address, *self.arguments(*flags))]
-        settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | settings
-        process = self.enterContext(subprocess.Popen(command, env=ENVIRONMENT, text=True, **settings))
-        self.addCleanup(process.kill)
-        return process
-
+class LongChainTest(ChainCase):
     def hold_server_after(self, count: int) -> Callable[[], None]:
         """Gives the function that lets it go on."""
         released = threading.Event()
@@ -90,6 +65,36 @@ class LongChainTest(unittest.TestCase):
         self.assertRegex(
             "\n".join(details), rf"(?s)network +regtest.*total work +{work}\n.*trusted .*below height 2000"
         )
+
+    def test_the_digest_covers_every_hash_and_has_a_value_at_each_key(self) -> None:
+        *blocks, report = self.audit("--print-blocks").objects
+        self.assertEqual((report["proof_digest"], report["proof_digest_from"]), (digest_of(blocks), 1))
+        ends = [*range(EPOCH + 8, TIP, EPOCH), TIP]
+        expected = [
+            {"from": before + 1, "to": end, "digest": digest_of(blocks[:end])}
+            for before, end in zip([0, *ends], ends, strict=False)
+        ]
+        self.assertEqual(report["key_digests"], expected)
+        text = rxhash(self.address, *self.arguments("--from=2401")).stdout
+        self.assertIn(f"proof digest  {digest_of(blocks[2400:])}, from height 2401\n", text)
+
+    def test_a_state_of_version_1_resumes_and_says_where_the_digest_starts(self) -> None:
+        run(BIN / "chain_bench", "make", f"--export={self.folder}/raw", "--blocks=9")
+        self.state.write_bytes((ROOT / "tests/data/audit_state_v1.json").read_bytes())
+        arguments = ("verify-chain", "--export", self.folder / "raw", "--network=regtest", "--state", self.state)
+        first, *blocks, report = rxhash(self.address, *arguments, "--to=6", "--json", "--print-blocks").objects
+        self.assertEqual((first["height"], report["valid_proofs"], report["proof_digest_from"]), (4, 6, 4))
+        self.assertEqual(report["proof_digest"], digest_of([first, *blocks]))
+        self.assertEqual(json.loads(self.state.read_text())["version"], 2)
+        text = rxhash(self.address, *arguments).stdout
+        self.assertRegex(text, r"(?s)proof digest .*, from height 4; the state file had no digest.* 9 valid")
+
+    def test_a_slow_audit_says_so_early_and_names_the_sample(self) -> None:
+        self.server.before_batch = lambda request, context: time.sleep(1)
+        process = self.start("--window=1")
+        assert process.stderr
+        self.assertRegex(process.stderr.readline(), r"needs about \d+ (minutes|hours) more; --sample 300")
+        self.assertLess(proof_count(self.server), 100)
 
     def test_another_network_or_last_id_fails(self) -> None:
         run(BIN / "chain_bench", "make", f"--export={self.folder}/part", "--blocks=2200", "--first_exported=1000")
@@ -265,7 +270,7 @@ class LongChainTest(unittest.TestCase):
 
         for server, other in (servers, servers[::-1]):
             server.before_batch = wait_for_the_other(called[server], called[other])
-        *blocks, _ = self.audit("--print-blocks").objects
+        *blocks, _ = self.audit("--print-blocks", "--window=256").objects
         self.assertEqual([block["height"] for block in blocks], list(range(1, TIP + 1)))
         first, second = map(keys_of, servers)
         self.assertTrue(first and second)
@@ -286,6 +291,6 @@ class LongChainTest(unittest.TestCase):
         lost.before_batch = fail_later
         self.server.before_batch = wait_for_that
         self.address += f",{lost.address}"
-        result = self.audit("--print-blocks", "--retry-for=0.2")
+        result = self.audit("--print-blocks", "--retry-for=0.2", "--window=256")
         self.assertEqual([block["height"] for block in result.objects[:-1]], list(range(1, TIP + 1)))
         self.assertIn(f"server {lost.address} gets no more keys", result.stderr)

@@ -59,7 +59,10 @@ std::string HeaderReply(const std::string& difficulty) {
 Ledger LedgerOf(uint64_t block_count) {
   Ledger ledger{.rules = {.network = monero::FindNetwork("regtest"), .fixed_difficulty = monero::Difficulty{{1, 1}}}};
   test::ChainMaker maker({.mean_transaction_count = 0});
-  while (ledger.tail.next_height() < block_count) ledger.Add({.header = maker.Next().header, .difficulty = {{1, 0}}});
+  while (ledger.tail.next_height() < block_count) {
+    const monero::Header header = maker.Next().header;
+    ledger.Add({.header = header, .difficulty = {{1, 0}}}, header.has_randomx_proof() ? &header.id : nullptr);
+  }
   ledger.devices = {"cpu"};
   ledger.stretches = {{"export raw", 0}, {"node", 1}};
   return ledger;
@@ -139,7 +142,9 @@ TEST(StateFile, KeepsTheWholeLedger) {
   ASSERT_TRUE(parsed.ok()) << parsed.status();
   EXPECT_EQ(parsed->tail.headers, ledger.tail.headers);
   EXPECT_EQ(parsed->tail.seeds, ledger.tail.seeds);
-  EXPECT_EQ(parsed->proven_work, (monero::Difficulty{{2099, 0}}));
+  EXPECT_EQ(parsed->digest.values, ledger.digest.values);
+  EXPECT_EQ(parsed->profile.bins.back().margin_sum, ledger.profile.bins.back().margin_sum);
+  EXPECT_EQ(parsed->randomx_work, (monero::Difficulty{{2099, 0}}));
   EXPECT_EQ(FormatState(*parsed), FormatState(ledger));
 }
 
@@ -150,10 +155,21 @@ TEST(StateFile, ReadsVersionOne) {
   const auto ledger = ParseState(text.str());
   ASSERT_TRUE(ledger.ok()) << ledger.status();
   EXPECT_EQ(ledger->rules.network->name, "regtest");
-  EXPECT_EQ(ledger->proof_count, 3);
+  EXPECT_EQ(ledger->randomx_count, 3);
   EXPECT_EQ(ledger->tail.cumulative_difficulty(), (monero::Difficulty{{4, 0}}));
   ASSERT_EQ(ledger->stretches.size(), 1);
   EXPECT_EQ(ledger->stretches[0].source, "");
+}
+
+TEST(StateFile, ReadsVersionTwo) {
+  std::stringstream text;
+  text << std::ifstream(test::SourceDir() / "tests/data/audit_state_v2.json").rdbuf();
+  const auto ledger = ParseState(text.str());
+  ASSERT_TRUE(ledger.ok()) << ledger.status();
+  EXPECT_EQ(ledger->randomx_count, 3);
+  EXPECT_EQ(ledger->digest.from, 1);
+  EXPECT_EQ(ledger->digest.values.size(), 3);
+  EXPECT_EQ(ledger->profile.bins.size(), 3);
 }
 
 // Release 0.2.0 wrote such states for what it took to be regtest.
@@ -165,8 +181,8 @@ TEST(StateFile, WithASourcesDifficultiesVouchesForNoNetwork) {
 
 TEST(StateFile, NamesALaterVersion) {
   std::string text = FormatState(LedgerOf(2));
-  text.replace(text.find(R"("version":1)"), 11, R"("version":2)");
-  EXPECT_THAT(ParseState(text).status().ToString(), HasSubstr("it has version 2"));
+  text.replace(text.find(R"("version":2)"), 11, R"("version":3)");
+  EXPECT_THAT(ParseState(text).status().ToString(), HasSubstr("it has version 3"));
 }
 
 TEST(Parsers, KeepTheirPropertiesOnChangedInput) {

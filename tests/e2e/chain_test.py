@@ -3,15 +3,19 @@
 import copy
 import hashlib
 import json
+import os
 import random
+import runpy
 import ssl
+import subprocess
+import sys
 import time
 import unittest
 from pathlib import Path
 from typing import ClassVar
 
-from client_support import Run, command_line, free_ports, rxhash
-from deploy_support import background, needs, read_until, run, scratch_folder, serve
+from client_support import ENVIRONMENT, Run, command_line, free_ports, read_table, rxhash
+from deploy_support import ROOT, background, needs, read_until, run, scratch_folder, serve
 from monero_node import EPOCH_LAG, LOGIN, WALLET, Json, Monerod, monerod
 from stand_in_node import BULK, StandInNode
 
@@ -20,6 +24,7 @@ EPOCH_BLOCKS = 32  # The key changes at heights 37 and 69.
 EPOCHS = (f"--epoch-blocks={EPOCH_BLOCKS}", f"--epoch-lag={EPOCH_LAG}")
 TIMESTAMP = slice(2 * 2, 2 * 7)
 NONCE = slice(2 * 39, 2 * 43)
+RECOMPUTE = ROOT / "client/audit/recompute_digest.py"
 
 server = ""
 
@@ -131,6 +136,29 @@ class RealRuleTest(unittest.TestCase):
             template = self.templates[block["height"]]
             query = {"major_version": 16, "height": block["height"], "block_blob": template["blockhashing_blob"]}
             self.assertEqual(block["hash"], self.node.call("calc_pow", query | {"seed_hash": template["seed_hash"]}))
+
+    def test_librandomx_alone_recomputes_a_keys_digest(self) -> None:
+        (report,) = audit("--data-dir", self.node.folder, "--from=66").objects
+        file = scratch_folder(self) / "audit.json"
+
+        def recompute(height: int) -> "subprocess.CompletedProcess[str]":
+            file.write_text(json.dumps(report))
+            command = [sys.executable, str(RECOMPUTE), str(file), str(height), "--node", self.stand_in().url]
+            return subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT | {"no_proxy": "*"})
+
+        agreed = recompute(TIP)
+        self.assertEqual(agreed.returncode, 0, agreed.stderr)
+        self.assertRegex(agreed.stdout, rf"(?s)heights 69 to {TIP}.*recomputed {report['proof_digest']}")
+        report["key_digests"][0]["digest"] = "ab" * 32
+        self.assertEqual((recompute(66).returncode, recompute(65).returncode), (1, 2))
+
+    def test_keeping_going_lists_each_changed_block_of_a_node(self) -> None:
+        node = self.stand_in()
+        node.blocks[5]["blob"] = node.blocks[5]["blob"][:-4]
+        node.blocks[9]["blob"] = with_timestamp(node.blocks[9]["blob"], 1_800_000_000)
+        *listed, _, ending = audit("--node", node.url, "--to=14", "--keep-going", status=1).objects
+        self.assertEqual([(bad["height"], bad["reason"]) for bad in listed], [(5, "malformed"), (9, "wrong_id")])
+        self.assertEqual((ending["bad_heights"], ending["searched_to"]), ([5, 9], 14))
 
     def test_a_missing_or_wrong_login_is_named_and_not_shown(self) -> None:
         for flags in ((), ("--node-login=auditor:secret",)):
@@ -288,6 +316,23 @@ class RealRuleTest(unittest.TestCase):
             self.assertEqual([(summary["from"], summary["to"]) for summary in summaries], expected)
             self.assertEqual(end_of(summaries[-1]), end_at(self.blocks[7]["block_header"]))
             self.assertEqual(node.refusal_count, 0)
+
+
+class RecomputeTest(unittest.TestCase):
+    @unittest.skipUnless("RXHASH_TEST_DATA" in os.environ, "RXHASH_TEST_DATA is not set")
+    def test_the_script_makes_the_hashing_blobs_of_real_blocks(self) -> None:
+        script = runpy.run_path(str(RECOMPUTE))
+        keccak, varint = script["keccak256"], script["varint"]
+        rows = read_table(Path(os.environ["RXHASH_TEST_DATA"], "mainnet_blocks.tsv"))
+        rows = [row for row in rows if row["block_blob"] != "-"]
+        self.assertGreater(len({row["tx_count"] for row in rows}), 5)
+        for row in rows:
+            blob, count = bytes.fromhex(row["block_blob"]), int(row["tx_count"])
+            ids_start = len(blob) - 32 * count
+            prefix = blob[43 : ids_start - len(varint(count)) - 1]  # Of the miner transaction.
+            ids = [keccak(keccak(prefix) + keccak(b"\0") + bytes(32))]
+            ids += [blob[start : start + 32] for start in range(ids_start, len(blob), 32)]
+            self.assertEqual(script["hashing_blob"](blob, ids).hex(), row["hashing_blob"])
 
 
 @needs("monerod")

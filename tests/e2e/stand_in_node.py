@@ -55,6 +55,8 @@ class StandInNode(ThreadingHTTPServer):
         blocks = self.blocks
         if method == "get_block_count":
             return {"result": {"count": len(blocks)}}
+        if method == "get_block" and "height" in params:
+            return {"result": blocks[params["height"]]}
         if method == "get_block":
             found = [block for block in blocks if block["block_header"]["hash"] == params["hash"]]
             return {"result": found[0]} if found else {"error": {"code": -5, "message": "Internal error"}}

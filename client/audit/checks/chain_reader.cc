@@ -42,10 +42,10 @@ std::string Misreport(const Claim& claim, const Candidate& block) {
 
 class ChainReader {
  public:
-  ChainReader(Source& source, const Ledger& ledger)
-      : source_(source), rules_(ledger.rules), chain_(ledger.rules, ledger.tail) {}
+  ChainReader(Source& source, const Ledger& ledger, Faults faults)
+      : source_(source), rules_(ledger.rules), faults_(faults), chain_(ledger.rules, ledger.tail) {}
 
-  Finding Run(uint64_t last, const std::function<bool(Candidate)>& take) {
+  Finding Run(uint64_t last, const TakeBlock& take) {
     while (height() <= last) {
       RXHASH_RETURN_IF_ERROR(ReadBatch(last - height() + 1, takes_reported() ? Claims::kAll : Claims::kSome));
       if (NeedsAllClaims()) RXHASH_RETURN_IF_ERROR(ReadBatch(batch_.size(), Claims::kAll));
@@ -89,12 +89,16 @@ class ChainReader {
       bad->key = chain_.NextKey();
       bad->seed_height = rules_.schedule.SeedHeight(height());
       bad->file_offset = read.file_offset;
-      return bad;
+      if (faults_ == Faults::kStop || !difficulty) return bad;
+      candidate.fault = bad->fault;
+      read.block = StandIn(read, *bad);
+    } else if (has_guessed_a_timestamp_ && read.claim.difficulty.value_or(*difficulty) != *difficulty) {
+      return Unchecked(height(), "its difficulty depends on the timestamp of a bad block");
     }
 
     candidate.key = chain_.NextKey().value_or(Hash256());
     const auto header = chain_.Append(*read.block, *difficulty);
-    if (!header.ok()) return Unchecked(height(), header.status().message());
+    if (!header.ok()) return bad ? Finding(bad) : Unchecked(height(), header.status().message());
     candidate.header = *header;
     candidate.difficulty = *difficulty;
     candidate.hashing_blob = std::move(read.block->hashing_blob);
@@ -105,12 +109,8 @@ class ChainReader {
 
   Finding Judge(const SourceBlock& read, const std::optional<Difficulty>& difficulty) {
     const monero::Block& block = *read.block;
-    // Either the block or the source's record of it was changed. The next block knows which.
-    if (read.claim.id.value_or(block.id) != block.id) {
-      const auto next = Neighbour(height() + 1);
-      if (next && next->block.ok() && next->block->previous_id == read.claim.id) {
-        return BadBlock{height(), read.claim.id, {"wrong_id", "its content has the id " + FormatId(block.id)}};
-      }
+    if (const std::optional<Hash256> id = IdBeforeDamage(read)) {
+      return BadBlock{height(), id, {"wrong_id", "its content has the id " + FormatId(block.id)}};
     }
     if (auto fault = chain_.Check(block, now_)) return BadBlock{height(), block.id, *std::move(fault)};
     if (difficulty) return std::nullopt;
@@ -118,15 +118,37 @@ class ChainReader {
     return BadBlock{height(), block.id, {"low_difficulty", "the rule asks for a difficulty of more than 128 bits"}};
   }
 
-  std::optional<SourceBlock> Neighbour(uint64_t wanted) {
-    if (wanted >= batch_first_ && wanted - batch_first_ < batch_.size()) return batch_[wanted - batch_first_];
-    auto read = source_.ReadOne(wanted);
-    return read.ok() ? std::optional(*std::move(read)) : std::nullopt;
+  // Absent unless two witnesses agree that the block had another id. One is its child. The other is the source's
+  // record or, since an export has none, the child's child.
+  std::optional<Hash256> IdBeforeDamage(const SourceBlock& read) {
+    if (read.claim.id ? read.claim.id == read.block->id : faults_ == Faults::kStop) return std::nullopt;
+    const std::optional<monero::Block> child = Neighbour(height() + 1);
+    if (!child || child->previous_id == read.block->id) return std::nullopt;
+    if (read.claim.id) return read.claim.id == child->previous_id ? read.claim.id : std::nullopt;
+    const std::optional<monero::Block> grandchild = Neighbour(height() + 2);
+    return grandchild && grandchild->previous_id == child->id ? std::optional(child->previous_id) : std::nullopt;
+  }
+
+  // What later blocks need of a bad one, as well as it can be known.
+  monero::Block StandIn(const SourceBlock& read, const BadBlock& bad) {
+    const monero::Header parent = chain_.tail().headers.empty() ? monero::Header() : chain_.tail().headers.back();
+    has_guessed_a_timestamp_ = has_guessed_a_timestamp_ || !read.claim.timestamp;
+    return {.major_version = takes_reported() ? parent.major_version : rules_.network->VersionAt(height()),
+            .timestamp = read.claim.timestamp.value_or(read.block.ok() ? read.block->timestamp : parent.timestamp),
+            .height = height(),
+            .id = bad.id ? *bad.id : Neighbour(height() + 1).value_or(monero::Block()).previous_id};
+  }
+
+  std::optional<monero::Block> Neighbour(uint64_t wanted) {
+    const auto read = wanted - batch_first_ < batch_.size() ? batch_[wanted - batch_first_] : source_.ReadOne(wanted);
+    return read.ok() && read->block.ok() ? std::optional(*read->block) : std::nullopt;
   }
 
   Source& source_;
   const monero::Rules rules_;
+  const Faults faults_;
   monero::HeaderChain chain_;
+  bool has_guessed_a_timestamp_ = false;
   std::vector<SourceBlock> batch_;
   uint64_t batch_first_ = 0;
   uint64_t now_ = 0;
@@ -226,8 +248,8 @@ absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t heigh
   return tail;
 }
 
-Finding ReadChain(Source& source, const Ledger& ledger, uint64_t last, const std::function<bool(Candidate)>& take) {
-  return ChainReader(source, ledger).Run(last, take);
+Finding ReadChain(Source& source, const Ledger& ledger, uint64_t last, const TakeBlock& take, Faults faults) {
+  return ChainReader(source, ledger, faults).Run(last, take);
 }
 
 }  // namespace rxhash::audit

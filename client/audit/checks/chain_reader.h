@@ -17,6 +17,8 @@ inline bool IsClear(const Finding& finding) { return finding.ok() && !*finding; 
     if (Finding rxhash_finding = (__VA_ARGS__); !IsClear(rxhash_finding)) return rxhash_finding; \
   } while (false)
 
+inline bool IsBad(const Finding& finding) { return finding.ok() && *finding; }
+
 // The error for a block that could not be checked.
 absl::Status Unchecked(uint64_t height, absl::string_view cause);
 
@@ -28,10 +30,19 @@ Finding RequireNetwork(Source& source, const monero::Network* network);
 absl::StatusOr<monero::ChainTail> ReadTrustedTail(Source& source, uint64_t height,
                                                   const monero::SeedSchedule& schedule);
 
+using TakeBlock = std::function<bool(Candidate)>;
+
+// What becomes of a block that breaks a rule.
+enum class Faults {
+  kStop,    // It is the finding.
+  kPassOn,  // It is a candidate with a fault, and the reading goes on as if the block had been what it should be.
+};
+
 // Gives `take` the blocks that follow the ledger's, up to the height `last` or until it returns false. Fails with
 // OutOfRange if the source ends before that. It reads the ledger only before the first block.
 //
 // Only a ledger without a network gets the source's difficulties.
-Finding ReadChain(Source& source, const Ledger& ledger, uint64_t last, const std::function<bool(Candidate)>& take);
+Finding ReadChain(Source& source, const Ledger& ledger, uint64_t last, const TakeBlock& take,
+                  Faults faults = Faults::kStop);
 
 }  // namespace rxhash::audit

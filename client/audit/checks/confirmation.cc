@@ -32,7 +32,7 @@ std::optional<uint64_t> AwaitedCheckpoint(const Ledger& ledger) {
   const monero::Network* network = ledger.rules.network;
   uint64_t awaited = 0;
   // Versions never fall, so the blocks without a proof come first. Genesis needs none, and sets no difficulty.
-  const uint64_t first_proof = ledger.tail.next_height() - ledger.proof_count;
+  const uint64_t first_proof = ledger.tail.next_height() - ledger.randomx_count;
   if (first_proof > std::max<uint64_t>(ledger.from, 1)) awaited = CheckpointHeightFrom(network, first_proof - 1);
   // Ids do not cover the cumulative difficulties that the source gave for the blocks below the start. A forger can
   // shift tiny ones so that they meet one checkpoint's total, but not so that they meet the next one's too.

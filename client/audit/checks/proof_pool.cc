@@ -66,7 +66,7 @@ ProofPool::~ProofPool() { Stop(absl::CancelledError()); }
 bool ProofPool::Add(Candidate block) {
   if (!unqueued_.empty()) {
     const Candidate& last = unqueued_.back();
-    const bool same_kind = last.key == block.key && last.header.has_randomx_proof() == block.header.has_randomx_proof();
+    const bool same_kind = last.key == block.key && last.needs_proof() == block.needs_proof();
     if ((!same_kind || unqueued_.size() == kLongestRun) && !Queue(std::exchange(unqueued_, {}))) return false;
   }
   unqueued_.push_back(std::move(block));
@@ -85,7 +85,7 @@ bool ProofPool::Queue(std::vector<Candidate> blocks) {
   while (!stopped() && (runs_.size() >= kMostRuns || FirstFreeRun())) lock.Wait(changed_);
   if (stopped()) return false;
   Run& run = *runs_.emplace_back(std::make_shared<Run>(Run{.blocks = std::move(blocks)}));
-  if (!run.blocks.front().header.has_randomx_proof()) run.proofs.resize(run.blocks.size());
+  if (!run.blocks.front().needs_proof()) run.proofs.resize(run.blocks.size());
   Deliver();
   changed_.notify_all();
   return true;

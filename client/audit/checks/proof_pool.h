@@ -5,7 +5,7 @@
 #include <map>
 #include <thread>
 
-#include "client/audit/checks/ledger.h"
+#include "client/audit/checks/blocks.h"
 #include "client/audit/sources/source.h"
 #include "client/sdk/call_group.h"
 #include "engine/system/mutex.h"
@@ -20,7 +20,7 @@ struct Servers {
   client::Pacing pacing;
 };
 
-// Empty for a block from before RandomX.
+// Empty for a block that needs no proof.
 struct Proof {
   absl::Status status;  // If not OK, it could not be computed.
   bool valid = false;
