@@ -28,12 +28,15 @@ bool ProcessorHas(CodePath path) {
   return path != CodePath::kAvx2 || __builtin_cpu_supports("avx2");
 }
 bool ProcessorHasAes() { return __builtin_cpu_supports("aes"); }
+bool ProcessorHasIfma() { return __builtin_cpu_supports("avx512ifma"); }
 #elif defined(__aarch64__)
 bool ProcessorHas(CodePath path) { return path <= CodePath::kJit; }
 bool ProcessorHasAes() { return (getauxval(AT_HWCAP) & HWCAP_AES) != 0; }
+bool ProcessorHasIfma() { return false; }
 #else
 bool ProcessorHas(CodePath path) { return path == CodePath::kInterpreter; }
 bool ProcessorHasAes() { return false; }
+bool ProcessorHasIfma() { return false; }
 #endif
 
 }  // namespace rxhash::cpu

@@ -30,5 +30,6 @@ absl::StatusOr<std::optional<CodePath>> ParseCodePath(std::string_view text);
 // Whether the processor has the path's instructions and the operating system lets programs use them.
 bool ProcessorHas(CodePath path);
 bool ProcessorHasAes();
+bool ProcessorHasIfma();
 
 }  // namespace rxhash::cpu

@@ -1,5 +1,6 @@
 #include "engine/cpu/item_computer.h"
 
+#include <algorithm>
 #include <atomic>
 #include <numeric>
 #include <system_error>
@@ -15,10 +16,12 @@ using randomx::Item;
 
 constexpr size_t kChunkCapacity = 272;
 constexpr size_t kMaxShapes = 4;
+constexpr size_t kMaxVectorItems = 24;
 
 // A thread takes a huge page at a time, so that no two wait for the same page fault, and reports in between.
 constexpr size_t kItemsPerClaim = kHugePageSize / randomx::kItemSize;
-constexpr size_t kChunksPerPoll = 8;
+// It looks for a request to stop after this many items, which every shape's width and chunk divide.
+constexpr size_t kItemsPerPoll = 720;
 
 inline void XorItems(const Item& a, const Item& b, Item& out) {
   using Pair = uint64_t __attribute__((vector_size(16)));
@@ -33,19 +36,24 @@ absl::StatusOr<ItemComputer> ItemComputer::Compile(std::shared_ptr<const randomx
   ItemComputer computer;
   computer.cache_ = std::move(cache);
   if (shapes.empty()) return computer;
-  const KernelShape& widest = shapes.front();
-  computer.chunk_size_ = std::max<size_t>(widest.chunk_items / widest.width(), 1) * widest.width();
-  if (shapes.size() > kMaxShapes || computer.chunk_size_ + widest.width() > kChunkCapacity ||
-      shapes.back().worthwhile_items != 1) {
-    return absl::InvalidArgumentError("the kernel shapes are too many or too wide, or none takes a single item");
-  }
   std::vector<uint8_t> code;
   for (const KernelShape& shape : shapes) {
+    if (shape.whole_items) {
+      computer.whole_kernels_.push_back({shape, code.size()});
+      CompileItemKernel(*computer.cache_, shape, code);
+      continue;
+    }
+    if (computer.kernels_.empty())
+      computer.chunk_size_ = std::max(shape.chunk_items / shape.width(), 1U) * shape.width();
     Kernels& kernels = computer.kernels_.emplace_back(Kernels{shape});
     for (size_t i = 0; i < kernels.offsets.size(); ++i) {
       kernels.offsets[i] = code.size();
       CompileSuperscalar(computer.cache_->programs[i], shape, code);
     }
+  }
+  if (shapes.size() > kMaxShapes || computer.chunk_size_ + shapes.front().width() > kChunkCapacity ||
+      shapes.back().worthwhile_items != 1) {
+    return absl::InvalidArgumentError("the kernel shapes are too many or too wide, or none takes a single item");
   }
   RXHASH_ASSIGN_OR_RETURN(computer.code_, CodeMemory::Create(code.size()));
   RXHASH_RETURN_IF_ERROR(computer.code_->Write(code));
@@ -54,13 +62,29 @@ absl::StatusOr<ItemComputer> ItemComputer::Compile(std::shared_ptr<const randomx
 
 void ItemComputer::Compute(std::span<const uint32_t> indices, Item* out) const {
   CodeMemory::SeeOtherThreadsCode();
-  for (size_t at = 0; at < indices.size(); at += chunk_size_) {
+  for (size_t at = ComputeWhole(indices, out); at < indices.size(); at += chunk_size_) {
     if (kernels_.empty()) {
       out[at] = ComputeDatasetItem(*cache_, indices[at]);
     } else {
       ComputeChunk(indices.subspan(at, std::min(chunk_size_, indices.size() - at)), out + at);
     }
   }
+}
+
+size_t ItemComputer::ComputeWhole(std::span<const uint32_t> indices, Item* out) const {
+  size_t at = 0;
+  for (const auto& [shape, offset] : whole_kernels_) {
+    ItemKernel* const kernel = code_->At<ItemKernel>(offset);
+    for (; indices.size() - at >= shape.width(); at += shape.width()) kernel(&indices[at], &out[at]);
+    if (indices.size() - at < shape.worthwhile_items) continue;
+    std::array<uint32_t, kMaxVectorItems> padded{};
+    std::array<Item, kMaxVectorItems> items;
+    std::ranges::copy(indices.subspan(at), padded.begin());
+    kernel(padded.data(), items.data());
+    std::copy_n(items.begin(), indices.size() - at, &out[at]);
+    return indices.size();
+  }
+  return at;
 }
 
 void ItemComputer::ComputeChunk(std::span<const uint32_t> indices, Item* out) const {
@@ -103,8 +127,11 @@ void ItemComputer::ComputeChunk(std::span<const uint32_t> indices, Item* out) co
 }
 
 absl::Status ItemComputer::Check() const {
-  for (const Kernels& kernels : kernels_) {
-    std::vector<uint32_t> indices(kernels.shape.width());
+  std::vector<size_t> widths;
+  for (const WholeKernel& kernel : whole_kernels_) widths.push_back(kernel.shape.width());
+  for (const Kernels& kernels : kernels_) widths.push_back(kernels.shape.width());
+  for (const size_t width : widths) {
+    std::vector<uint32_t> indices(width);
     std::iota(indices.begin(), indices.end(), 0);
     std::vector<Item> items(indices.size());
     Compute(indices, items.data());
@@ -122,14 +149,14 @@ absl::Status ItemComputer::FillDataset(std::span<Item> dataset, size_t threads, 
   std::atomic<size_t> finished = 0;
   std::atomic<bool> stopped = false;
   const auto fill = [&] {
-    std::array<uint32_t, kChunkCapacity> indices;
+    std::array<uint32_t, kItemsPerPoll> indices;
     for (size_t first = 0; (first = claimed.fetch_add(kItemsPerClaim)) < dataset.size();) {
       const size_t end = std::min(first + kItemsPerClaim, dataset.size());
-      for (size_t at = first, chunk = 0; at < end; at += chunk_size_, ++chunk) {
-        if (chunk % kChunksPerPoll == 0 && control.should_stop && control.should_stop()) stopped = true;
+      for (size_t at = first; at < end; at += indices.size()) {
+        if (control.should_stop && control.should_stop()) stopped = true;
         if (stopped) return;
         std::iota(indices.begin(), indices.end(), at);
-        Compute(std::span(indices).first(std::min(chunk_size_, end - at)), &dataset[at]);
+        Compute(std::span(indices).first(std::min(indices.size(), end - at)), &dataset[at]);
       }
       const size_t done = finished += end - first;
       if (control.on_progress) control.on_progress(static_cast<double>(done) / static_cast<double>(dataset.size()));

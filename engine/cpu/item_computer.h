@@ -31,12 +31,20 @@ class ItemComputer {
     std::array<size_t, randomx::kCacheAccesses> offsets;
   };
 
+  struct WholeKernel {
+    KernelShape shape;
+    size_t offset;
+  };
+
+  // Gives how many of the first items it has computed. It leaves those that are too few for any ItemKernel.
+  size_t ComputeWhole(std::span<const uint32_t> indices, randomx::Item* out) const;
   void ComputeChunk(std::span<const uint32_t> indices, randomx::Item* out) const;
 
   std::shared_ptr<const randomx::Cache> cache_;
+  std::vector<WholeKernel> whole_kernels_;
   std::vector<Kernels> kernels_;
   std::unique_ptr<CodeMemory> code_;
-  size_t chunk_size_ = 1;
+  size_t chunk_size_ = 1;  // Of kernels_.
 };
 
 }  // namespace rxhash::cpu

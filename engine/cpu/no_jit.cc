@@ -12,6 +12,10 @@ void CompileSuperscalar(const randomx::SuperscalarProgram& /*program*/, const Ke
   std::abort();
 }
 
+void CompileItemKernel(const randomx::Cache& /*cache*/, const KernelShape& /*shape*/, std::vector<uint8_t>& /*code*/) {
+  std::abort();
+}
+
 size_t CompileVm(const randomx::VmParams& /*params*/, const randomx::ProgramBytes& /*program*/, VmForm /*form*/,
                  VmState& /*state*/, uint8_t* /*out*/) {
   std::abort();

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "engine/randomx/superscalar.h"
+#include "engine/randomx/cache.h"
 
 namespace rxhash::cpu {
 
@@ -17,6 +17,9 @@ struct KernelShape {
   // About this many items go through each program together. Their cache lines are asked for in one burst, in which the
   // page walks overlap, and a core keeps some 16 misses in flight. More pay where decoding the kernel is the limit.
   uint32_t chunk_items = 16;
+  // Whether the kernel is an ItemKernel. Such a shape has no scalar items, and is never in a chunk.
+  bool whole_items = false;
+  bool ifma = false;  // Whether it multiplies with AVX-512 IFMA.
 
   constexpr uint32_t width() const { return vector_lanes * vector_sets + scalar_items; }
 };
@@ -27,5 +30,12 @@ using SuperscalarKernel = void(randomx::Item* items, size_t group_count);
 // Appends a SuperscalarKernel to `code`, whose size is and stays a multiple of 64.
 void CompileSuperscalar(const randomx::SuperscalarProgram& program, const KernelShape& shape,
                         std::vector<uint8_t>& code);
+
+// Computes width() items from start to end. They stay in vector registers throughout, and the kernel asks for their
+// cache lines one by one as it goes, since a burst of them stalls Intel's cores for as long as one takes to arrive.
+using ItemKernel = void(const uint32_t* indices, randomx::Item* out);
+
+// Appends an ItemKernel that reads `cache`. Only x86-64 has these.
+void CompileItemKernel(const randomx::Cache& cache, const KernelShape& shape, std::vector<uint8_t>& code);
 
 }  // namespace rxhash::cpu

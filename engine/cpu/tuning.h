@@ -38,8 +38,11 @@ inline Tuning TuningFor(CodePath path) {
     case CodePath::kAvx2:
       // This kernel just fits the cache of decoded instructions in AMD's Zen 3, and then runs in a loop from there.
       return {{{4, 1, 2, 5, 240}, kScalar}, 6, 0.5e-6, 3.7e-3, 16e-3, 20e-3};
-    case CodePath::kAvx512:
-      return {{{8, 2, 0, 11}, {8, 1, 0, 5}, kScalar}, 16, 0.5e-6, 3.7e-3, 16e-3, 20e-3};
+    case CodePath::kAvx512: {
+      // The two vector units are the limit, and scalar items woven in would take their turns.
+      const bool ifma = ProcessorHasIfma();
+      return {{{8, 2, 0, 11, 0, true, ifma}, {8, 1, 0, 5, 0, true, ifma}, kScalar}, 16, 0.5e-6, 3.7e-3, 16e-3, 20e-3};
+    }
   }
   return {};
 }

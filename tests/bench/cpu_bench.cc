@@ -263,10 +263,20 @@ class Bench {
                 kBlocksPerKey / (cache + dataset + seconds_for_blocks(Mode::kFast, 128)));
   }
 
-  // The alternatives to engine/cpu/tuning.h, named lanes x sets + scalar items by chunk / items in lockstep.
+  // The alternatives to engine/cpu/tuning.h, named lanes x sets + scalar items by chunk / items in lockstep. A kernel
+  // for whole items has a chunk of 0.
   void Shapes() {
-    const std::vector<cpu::KernelShape> shapes = {{0, 0, 1}, {4, 1, 0}, {4, 1, 2}, {4, 1, 2, 1, 54}, {4, 1, 4},
-                                                  {8, 1, 0}, {8, 2, 0}, {8, 2, 2}, {8, 3, 0}};
+    const bool ifma = cpu::ProcessorHasIfma();
+    const std::vector<cpu::KernelShape> shapes = {{0, 0, 1},
+                                                  {4, 1, 0},
+                                                  {4, 1, 2},
+                                                  {4, 1, 2, 1, 240},
+                                                  {4, 1, 4},
+                                                  {8, 2, 0, 1, 16, false, ifma},
+                                                  {8, 2, 2, 1, 18, false, ifma},
+                                                  {8, 1, 0, 1, 0, true, ifma},
+                                                  {8, 2, 0, 1, 0, true, ifma},
+                                                  {8, 3, 0, 1, 0, true, ifma}};
     std::vector<Candidate> candidates;
     for (const cpu::KernelShape& shape : shapes) {
       if (shape.vector_sets == 0 || ProcessorHas(shape.vector_lanes == 8 ? CodePath::kAvx512 : CodePath::kAvx2)) {

@@ -1,5 +1,7 @@
 #include "engine/cpu/superscalar_compiler.h"
 
+#include <cstdlib>
+
 #include <algorithm>
 
 #include "engine/cpu/arm64/assembly.h"
@@ -104,6 +106,11 @@ void CompileSuperscalar(const randomx::SuperscalarProgram& program, const Kernel
   arm64::KernelEmitter(assembly.assembler(), shape.scalar_items).EmitKernel(program);
   const ByteSpan kernel = assembly.bytes();
   code.insert(code.end(), kernel.begin(), kernel.end());
+}
+
+// Never called, since no ARM64 shape has vectors.
+void CompileItemKernel(const randomx::Cache& /*cache*/, const KernelShape& /*shape*/, std::vector<uint8_t>& /*code*/) {
+  std::abort();
 }
 
 }  // namespace rxhash::cpu

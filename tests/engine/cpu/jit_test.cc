@@ -190,13 +190,20 @@ TEST_F(Jit, TheNextInputThatABatchNamesChangesNoHashWhetherItComesOrNot) {
   }
 }
 
-class EachPath : public testing::TestWithParam<CodePath> {
+struct KernelSet {
+  const char* name;
+  CodePath path;
+  std::vector<KernelShape> shapes = TuningFor(path).shapes;
+};
+void PrintTo(const KernelSet& set, std::ostream* out) { *out << set.name; }
+
+class EachPath : public testing::TestWithParam<KernelSet> {
  protected:
   void SetUp() override {
-    if (!ProcessorHas(GetParam())) GTEST_SKIP() << "the processor lacks " << ToString(GetParam());
+    if (!ProcessorHas(GetParam().path)) GTEST_SKIP() << "the processor lacks " << ToString(GetParam().path);
   }
   static ItemComputer Compile(std::shared_ptr<const randomx::Cache> cache) {
-    return ItemComputer::Compile(std::move(cache), TuningFor(GetParam()).shapes).value();
+    return ItemComputer::Compile(std::move(cache), GetParam().shapes).value();
   }
 };
 
@@ -212,7 +219,8 @@ void ExpectPortableItems(const randomx::Cache& cache, const ItemComputer& comput
 
 TEST_P(EachPath, ComputesAnyNumberOfItems) {
   const ItemComputer computer = Compile(SharedCache());
-  for (size_t count = 0; count <= 135; ++count) ExpectPortableItems(*SharedCache(), computer, count);
+  for (size_t count = 0; count <= 60; ++count) ExpectPortableItems(*SharedCache(), computer, count);
+  for (size_t count = 235; count <= 247; ++count) ExpectPortableItems(*SharedCache(), computer, count);
 }
 
 TEST_P(EachPath, ComputesTheItemsOfManyKeysPrograms) {
@@ -226,10 +234,21 @@ TEST_P(EachPath, ComputesTheItemsOfManyKeysPrograms) {
 // Random registers all but never reach these, at which multiplication by halves carries or changes sign.
 TEST_P(EachPath, ComputesWithExtremeOperands) {
   using enum randomx::SuperscalarOp;
-  constexpr std::array<uint64_t, 8> kExtremes = {
-      0, 1, 0xffffffff, 0x100000000, INT64_MAX, ~uint64_t{INT64_MAX}, 0xffffffff00000000, UINT64_MAX};
+  constexpr std::array<uint64_t, 11> kExtremes = {0,
+                                                  1,
+                                                  0xffffffff,
+                                                  0x100000000,
+                                                  INT64_MAX,
+                                                  ~uint64_t{INT64_MAX},
+                                                  0xffffffff00000000,
+                                                  UINT64_MAX,
+                                                  0xfffffffffffff,
+                                                  0x10000000000000,
+                                                  0xfff0000000000000};
   for (const randomx::SuperscalarOp op : {kImulR, kImulhR, kIsmulhR, kImulRcp, kIaddC, kIxorC}) {
-    for (uint8_t distance = 0; distance < 8; ++distance) {
+    for (size_t round = 0; round < 2 * kExtremes.size(); ++round) {
+      const size_t distance = round / 2;
+      const auto extreme = [&](size_t i) { return kExtremes[(i + round % 2 * 7) % kExtremes.size()]; };
       auto cache = std::make_shared<randomx::Cache>(*SharedCache());
       std::vector<randomx::SuperscalarInstruction>& code = cache->programs.back().instructions;
       code.clear();
@@ -240,9 +259,9 @@ TEST_P(EachPath, ComputesWithExtremeOperands) {
       };
       for (uint8_t r = 0; r < 8; ++r) {
         const uint8_t src = distance == 0 || r == 7 ? r : 7;
-        const uint64_t other = kExtremes[(r + distance) % 8];
+        const uint64_t other = extreme(r + distance);
         set(src, other);
-        set(r, kExtremes[(r + (r == 7 ? distance : 0)) % 8]);
+        set(r, extreme(r + (r == 7 ? distance : 0)));
         code.push_back({op, r, src, 0, 0, op == kImulRcp ? other : SignExtend(other >> 32)});
       }
       ExpectPortableItems(*cache, Compile(cache), 17);
@@ -256,13 +275,18 @@ TEST_P(EachPath, FillsArgon2LikeThePortableCode) {
     std::vector<crypto::Argon2Block> expected(256);
     std::vector<crypto::Argon2Block> actual(256);
     FillArgon2d(params, expected);
-    Argon2FillFor(GetParam())(params, actual);
+    Argon2FillFor(GetParam().path)(params, actual);
     for (size_t i = 0; i < expected.size(); ++i) ASSERT_EQ(actual[i].words, expected[i].words) << i;
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, EachPath, testing::Values(CodePath::kJit, CodePath::kAvx2, CodePath::kAvx512),
-                         [](const auto& info) { return ToString(info.param); });
+// The last two run AVX-512's kernels as they are on a processor without IFMA, and as far as AVX2 can.
+INSTANTIATE_TEST_SUITE_P(Cpu, EachPath,
+                         testing::Values(KernelSet{"jit", CodePath::kJit}, KernelSet{"avx2", CodePath::kAvx2},
+                                         KernelSet{"avx512", CodePath::kAvx512},
+                                         KernelSet{"avx512_without_ifma", CodePath::kAvx512, {{8, 2, 0, 1, 0, true}}},
+                                         KernelSet{"avx2_whole_items", CodePath::kAvx2, {{4, 1, 0, 3, 0, true}, {}}}),
+                         [](const auto& info) { return info.param.name; });
 
 ItemComputer FastestComputer() {
   const auto path = std::find_if(kCodePaths.rbegin(), kCodePaths.rend(), ProcessorHas);
