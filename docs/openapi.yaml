@@ -5,7 +5,7 @@ info:
   description: >-
     Computes and verifies RandomX proofs of work. These are the messages of the gRPC API as JSON, with bytes in hex.
     Every request names its key, so any server can answer it, and every request is safe to repeat. Later releases may
-    add fields to responses, and reasons to errors.
+    add fields to responses, and reasons to errors. A request's X-Request-Id header comes back in its response.
 servers:
   - url: http://127.0.0.1:39093
 security:
@@ -32,7 +32,7 @@ paths:
               schema: {$ref: "#/components/schemas/HashResponse"}
         "400": {$ref: "#/components/responses/Failure"}
         "401": {$ref: "#/components/responses/Failure"}
-        "403": {$ref: "#/components/responses/ForeignPage"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "500": {$ref: "#/components/responses/Failure"}
         "503": {$ref: "#/components/responses/Failure"}
@@ -56,10 +56,22 @@ paths:
               schema: {$ref: "#/components/schemas/VerifyResponse"}
         "400": {$ref: "#/components/responses/Failure"}
         "401": {$ref: "#/components/responses/Failure"}
-        "403": {$ref: "#/components/responses/ForeignPage"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "500": {$ref: "#/components/responses/Failure"}
         "503": {$ref: "#/components/responses/Failure"}
+  /v1/info:
+    get:
+      operationId: info
+      summary: The server's version, limits, devices and queues, and what is wrong now.
+      responses:
+        "200":
+          description: The state at this moment.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/GetServerInfoResponse"}
+        "401": {$ref: "#/components/responses/Failure"}
+        "403": {$ref: "#/components/responses/Forbidden"}
 
 components:
   securitySchemes:
@@ -71,9 +83,11 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Failure"}
-    ForeignPage:
-      description: The request has an Origin header that --http-origin does not name.
+    Forbidden:
+      description: The token lacks the right; or, with a body in plain text, --http-origin does not name the Origin.
       content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Failure"}
         text/plain: {}
     TooLarge:
       description: Too many items; or, with a body in HTML, a request past --max-request-size.
@@ -230,3 +244,121 @@ components:
       required: [results]
       properties:
         results: {type: array, items: {$ref: "#/components/schemas/VerifyResult"}}
+
+    ServerState:
+      type: string
+      enum: [SERVER_STATE_UNSPECIFIED, SERVER_STATE_STARTING, SERVER_STATE_SERVING, SERVER_STATE_DRAINING, SERVER_STATE_FAILED]
+    DeviceState:
+      type: string
+      enum: [DEVICE_STATE_UNSPECIFIED, DEVICE_STATE_STARTING, DEVICE_STATE_ACTIVE, DEVICE_STATE_FAILED]
+    GetServerInfoResponse:
+      type: object
+      description: What the server is, what it allows and how it is doing. rxhash.proto describes each field.
+      required: [version, state, problems]
+      properties:
+        version: {type: string}
+        state: {$ref: "#/components/schemas/ServerState"}
+        start_time: {$ref: "#/components/schemas/Timestamp"}
+        uptime: {$ref: "#/components/schemas/Duration"}
+        algorithms: {type: array, items: {$ref: "#/components/schemas/Algorithm"}}
+        limits: {$ref: "#/components/schemas/Limits"}
+        mode: {$ref: "#/components/schemas/Mode"}
+        mode_reason: {type: string}
+        backend_reason: {type: string}
+        devices: {type: array, items: {$ref: "#/components/schemas/Device"}}
+        queues: {type: array, items: {$ref: "#/components/schemas/Queue"}}
+        problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+    Problem:
+      type: object
+      description: Something that is wrong now, its cause, and what to do. Later releases may add codes.
+      required: [code, message, advice]
+      properties:
+        code: {type: string}
+        message: {type: string}
+        advice: {type: string}
+    Timestamp:
+      type: object
+      description: Since 1970, in UTC.
+      properties:
+        seconds: {type: integer, format: int64}
+        nanos: {type: integer}
+    Duration:
+      type: object
+      properties:
+        seconds: {type: integer, format: int64}
+        nanos: {type: integer}
+    Algorithm:
+      type: object
+      properties:
+        name: {type: string}
+        proves_by_commitment: {type: boolean}
+        default_nonce_offset: {type: integer}
+        big_endian: {type: boolean}
+    Limits:
+      type: object
+      properties:
+        max_key_bytes: {type: integer, format: int64}
+        max_input_bytes: {type: integer, format: int64}
+        max_block_bytes: {type: integer, format: int64}
+        max_item_count: {type: integer, format: int64}
+        max_request_bytes: {type: integer, format: int64}
+    Queue:
+      type: object
+      properties:
+        priority: {$ref: "#/components/schemas/Priority"}
+        hash_count: {type: integer, format: int64}
+        size_bytes: {type: integer, format: int64}
+        max_hash_count: {type: integer, format: int64}
+        max_size_bytes: {type: integer, format: int64}
+    Device:
+      type: object
+      properties:
+        name: {type: string}
+        kind: {$ref: "#/components/schemas/DeviceKind"}
+        model: {type: string}
+        state: {$ref: "#/components/schemas/DeviceState"}
+        failure: {type: string}
+        code_path: {type: string}
+        worker_count: {type: integer}
+        light: {$ref: "#/components/schemas/DeviceMode"}
+        fast: {$ref: "#/components/schemas/DeviceMode"}
+        key_memory_limit_bytes: {type: integer, format: int64}
+        key_memory_used_bytes: {type: integer, format: int64}
+        scratchpad_bytes: {type: integer, format: int64}
+        hash_count: {type: integer, format: int64}
+        batch_count: {type: integer, format: int64}
+        busy_seconds: {type: number}
+        mismatch_count: {type: integer, format: int64}
+        stages: {$ref: "#/components/schemas/GpuStages"}
+        standby: {type: boolean}
+        best_mode: {$ref: "#/components/schemas/Mode"}
+        best_mode_reason: {type: string}
+        recent_hashes_per_second: {type: number}
+        uuid: {type: string}
+        pci_address: {type: string}
+        key_kernels: {$ref: "#/components/schemas/KeyKernels"}
+    DeviceMode:
+      type: object
+      properties:
+        available: {type: boolean}
+        placement: {type: string}
+        full_batch_size: {type: integer, format: int64}
+        hashes_per_second: {type: number}
+        hash_count: {type: integer, format: int64}
+    GpuStages:
+      type: object
+      properties:
+        seed_seconds: {type: number}
+        fill_seconds: {type: number}
+        generate_seconds: {type: number}
+        compile_seconds: {type: number}
+        execute_seconds: {type: number}
+        final_hash_seconds: {type: number}
+        longest_launch_seconds: {type: number}
+    KeyKernels:
+      type: object
+      properties:
+        assembled_count: {type: integer, format: int64}
+        compiled_count: {type: integer, format: int64}
+        failed_count: {type: integer, format: int64}
+        last_failure: {type: string}

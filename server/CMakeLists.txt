@@ -1,6 +1,6 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
-find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED GLOBAL)
 pkg_check_modules(LIBEVENT REQUIRED IMPORTED_TARGET libevent libevent_openssl libevent_pthreads)
 
 # The standard messages for health and for errors. Linking them also lets reflection describe them.
@@ -27,8 +27,8 @@ file(CONFIGURE OUTPUT openapi.inc CONTENT "R\"yaml(@openapi@)yaml\"" @ONLY)
 rxhash_library(rxhash_server
   SOURCES base/line_writer.cc base/log.cc base/process.cc
           config/endpoint.cc config/invocation.cc config/options.cc config/settings.cc config/tls.cc config/tokens.cc
-          net/acceptor.cc net/connection.cc net/event_loop.cc net/port.cc net/ports.cc
-          telemetry/metrics.cc telemetry/readings.cc
+          net/acceptor.cc net/connection.cc net/event_loop.cc net/listening_socket.cc net/port.cc net/ports.cc
+          telemetry/metrics.cc telemetry/problems.cc telemetry/readings.cc
           api/call.cc api/context.cc api/info.cc api/methods.cc api/open_calls.cc
           json/message.cc json/one_hash.cc
           grpc/call.cc grpc/library_log.cc grpc/listener.cc grpc/service.cc grpc/verify_stream.cc
@@ -37,9 +37,9 @@ rxhash_library(rxhash_server
           pool/line.cc pool/listener.cc
           server.cc supervisor.cc watchdog.cc
   LIBRARIES rxhash_proto rxhash_service rxhash_standard_proto
-            absl::str_format absl::synchronization absl::time)
+            absl::cleanup absl::str_format absl::synchronization absl::time prometheus-cpp::core)
 target_link_libraries(rxhash_server PRIVATE CLI11::CLI11 gRPC::grpc++_reflection
-                                            OpenSSL::SSL PkgConfig::LIBEVENT prometheus-cpp::core)
+                                            OpenSSL::SSL PkgConfig::LIBEVENT)
 if(TARGET absl::log_initialize)
   target_link_libraries(rxhash_server PRIVATE absl::log_globals absl::log_initialize absl::log_sink_registry)
 endif()

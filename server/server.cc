@@ -13,8 +13,8 @@ constexpr auto kSendGrace = std::chrono::seconds(1);
 
 // Under a limit on address space, the threads' stacks may have left no room for any key, and then every request would
 // fail.
-absl::Status CheckRoomForAKey(const scheduler::Options& options, const keys::MemoryUse& host) {
-  const bool reuses_room = host.cache_bytes > 0 && host.cache_bytes + randomx::kCacheSize > host.budget_bytes;
+absl::Status CheckRoomForAKey(const scheduler::Options& options, const keys::MemoryUse& memory) {
+  const bool reuses_room = memory.cache_bytes > 0 && memory.cache_bytes + randomx::kCacheSize > memory.budget_bytes;
   if (reuses_room || !options.warm_keys.empty()) return absl::OkStatus();
   return cpu::AllocatePages(randomx::kCacheSize, {.huge = false}, "a first key").status();
 }
@@ -40,7 +40,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(Options options, service::
   Context& context = server->context_;
   RXHASH_ASSIGN_OR_RETURN(server->tls_, Tls::Load(context.options.access));
   if (server->tls_) context.certificate_expiry = absl::ToUnixSeconds(server->tls_->expiry);
-  context.metrics = Metrics::Create(devices);
+  context.metrics = Metrics::Create(devices, context.problem_finder);
   RXHASH_RETURN_IF_ERROR(server->ReloadTokens());
   RXHASH_ASSIGN_OR_RETURN(context.service,
                           service::Service::Start(std::move(devices), context.options, Log, context.metrics.get()));
@@ -85,7 +85,20 @@ absl::Status Server::Listen() {
   return absl::OkStatus();
 }
 
+absl::Status Server::ReloadTokens() {
+  absl::Status status = context_.tokens.Load();
+  context_.NoteReload(ReloadedFile::kTokens, status);
+  for (const std::string& name : context_.tokens.Names()) context_.metrics->AddClient(name);
+  return status;
+}
+
 absl::StatusOr<bool> Server::ReloadTls() {
+  absl::StatusOr<bool> changed = ReplaceTls();
+  context_.NoteReload(ReloadedFile::kCertificate, changed.status());
+  return changed;
+}
+
+absl::StatusOr<bool> Server::ReplaceTls() {
   RXHASH_ASSIGN_OR_RETURN(std::optional<Tls> tls, Tls::Load(context_.options.access));
   const auto files = [](const Tls& of) { return std::tie(of.certificate_pem, of.key_pem, of.client_ca_pem); };
   if (!tls || files(*tls) == files(*tls_)) return false;

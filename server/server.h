@@ -5,7 +5,7 @@
 //   base/       the log, and the process
 //   config/     settings, tokens and certificates
 //   net/        ports and connections, and their limits
-//   telemetry/  metrics
+//   telemetry/  metrics and problems
 //   api/        a call of any protocol, and the proto's methods
 //   json/       requests in JSON
 //   grpc/, http/, pool/   one port's protocols each
@@ -39,7 +39,7 @@ class Server {
   absl::Status WaitUntilReady();
 
   // On failure the earlier tokens stay.
-  absl::Status ReloadTokens() { return context_.tokens.Load(); }
+  absl::Status ReloadTokens();
 
   // Reads the certificate, its key and the clients' authorities again, for new connections. False if they are as they
   // were. On failure the earlier ones stay. For one thread only.
@@ -52,6 +52,7 @@ class Server {
  private:
   explicit Server(Options options) : context_(std::move(options)) {}
   absl::Status Listen();
+  absl::StatusOr<bool> ReplaceTls();
 
   // Each uses those above it, and is destroyed before them.
   Context context_;

@@ -26,17 +26,18 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call() { context_.calls.Remove(); }
 
-  // Checks the value of the `authorization` header. Only a port that takes no tokens leaves this out.
-  absl::Status Admit(std::string_view authorization);
+  // Takes the values of the headers `authorization` and `x-request-id`, and checks that the token has the method's
+  // right. Only a port that has no headers leaves this out.
+  absl::Status Admit(std::string_view authorization, std::string_view request_id);
 
-  // The same by the token file as it is now. A stream asks at each message, so it ends when its token is withdrawn.
-  absl::Status AdmitAgain() const { return context_.tokens.Admit(authorization_, peer_).status(); }
+  // The same by the token file as it is now. A stream asks at each message, so it ends when its right is withdrawn.
+  absl::Status AdmitAgain() const;
 
   Context& context() const { return context_; }
   const service::Service& service() const { return *context_.service; }
   const scheduler::JobOptions& job_options() const { return job_options_; }
 
-  // As Request::Submit. It counts and logs the items that fail.
+  // As Request::Submit. It counts the items for the client, and logs those that fail.
   absl::StatusOr<scheduler::Handle> Submit(const service::Request& request, const scheduler::JobOptions& options,
                                            Done<service::Results> done) const;
 
@@ -45,15 +46,22 @@ class Call {
   absl::StatusOr<scheduler::Handle> HashBare(const absl::StatusOr<BareRequest>& asked,
                                              Done<std::vector<Hash256>> done) const;
 
+  // For hashes that Submit does not see.
+  void CountNonces(size_t count) const { context_.metrics->CountItems(name_, {count}); }
+
   // Records the outcome. Call it once.
   void Record(const absl::Status& outcome) const;
 
  private:
+  void CountResults(const service::Results& results) const;
+
   Context& context_;
   const Method method_;
   const std::string peer_;
   const Time start_ = Clock::Steady().Now();
   std::string authorization_;
+  std::string request_id_;
+  std::string name_ = kUnnamed;
   scheduler::JobOptions job_options_;
 };
 
@@ -63,6 +71,9 @@ scheduler::Handle OrAnswer(const absl::StatusOr<scheduler::Handle>& work, const 
   if (!work.ok()) done(work.status());
   return work.value_or(scheduler::Handle());
 }
+
+// A caller's `x-request-id` as it comes back and is logged: its first 128 bytes, with "?" for any but printable ASCII.
+std::string RequestId(std::string_view given);
 
 // As the API spells it, such as "QUEUE_FULL".
 std::string ApiName(Reason reason);

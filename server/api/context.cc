@@ -1,5 +1,7 @@
 #include "server/api/context.h"
 
+#include <ctime>
+
 #include "absl/strings/str_cat.h"
 
 namespace rxhash::server {
@@ -32,9 +34,24 @@ absl::Status Context::DeviceLoss() const {
   return absl::OkStatus();
 }
 
+std::vector<Problem> Context::Problems() const {
+  Symptoms symptoms{options, service->engine().GetSnapshot(), stuck_port.Get()};
+  if (service->skipped_gpu_count() > 0) symptoms.skipped_gpus = service->device_reason();
+  if (certificate_expiry != 0)
+    symptoms.certificate_time_left = std::chrono::seconds(certificate_expiry - std::time(nullptr));
+  symptoms.reloads = reloads.Get();
+  return problem_finder.Find(symptoms, Clock::Steady().Now());
+}
+
+void Context::NoteReload(ReloadedFile file, const absl::Status& outcome) {
+  Reloads all = reloads.Get();
+  all[static_cast<size_t>(file)] = outcome;
+  reloads.Set(all);
+}
+
 std::string Context::Scrape() const {
-  return metrics->Scrape(
-      {*service, start_date, Readiness().ok(), calls.count(), ports.GetSnapshot(), certificate_expiry});
+  return metrics->Scrape({*service, start_date, Readiness().ok(), calls.count(), ports.GetSnapshot(),
+                          certificate_expiry, reloads.Get(), Problems()});
 }
 
 }  // namespace rxhash::server

@@ -24,6 +24,12 @@ struct Context {
   // Unavailable with the cause if so much is lost for good that the server should exit.
   absl::Status DeviceLoss() const;
 
+  // The gravest first.
+  std::vector<Problem> Problems() const;
+
+  // For one thread only.
+  void NoteReload(ReloadedFile file, const absl::Status& outcome);
+
   // The metrics, in Prometheus's text format.
   std::string Scrape() const;
 
@@ -36,6 +42,8 @@ struct Context {
   OpenCalls calls;
   std::atomic<bool> draining = false;
   std::atomic<int64_t> certificate_expiry = 0;  // In Unix time. Zero without TLS.
+  SharedValue<Reloads> reloads;
+  ProblemFinder problem_finder;
   std::unique_ptr<Metrics> metrics;
   std::unique_ptr<service::Service> service;  // Last, since its end answers the calls that are still open.
 };

@@ -170,6 +170,12 @@ v1::GetServerInfoResponse ServerInfo(const Context& context) {
   for (const scheduler::Priority priority : scheduler::kPriorities) {
     FillQueue(priority, snapshot.queues[static_cast<size_t>(priority)], *info.add_queues());
   }
+  for (const Problem& problem : context.Problems()) {
+    v1::Problem& message = *info.add_problems();
+    message.set_code(std::string(problem.code));
+    message.set_message(problem.message);
+    message.set_advice(problem.advice);
+  }
   return info;
 }
 

@@ -80,7 +80,11 @@ void Log(LogLevel level, std::string_view message, std::initializer_list<LogFiel
 
 void LogSometimes(LogLevel level, std::string_view message, std::initializer_list<LogField> fields) {
   if (!LogEnabled(level)) return;
-  const std::optional<uint64_t> skipped = TakeTurn(absl::StrCat(ToAbsl(message), ToAbsl(fields.begin()->value)));
+  std::string kind(message);
+  for (const LogField& field : fields) {
+    if (&field == fields.begin() || field.name == "client") kind.append(" ").append(field.value);
+  }
+  const std::optional<uint64_t> skipped = TakeTurn(std::move(kind));
   if (!skipped) return;
   const std::string count = absl::StrCat(*skipped);
   std::vector<LogField> all = fields;

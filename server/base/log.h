@@ -23,8 +23,9 @@ bool LogEnabled(LogLevel level);
 // `message` is a fixed phrase; whatever varies goes in `fields`.
 void Log(LogLevel level, std::string_view message, std::initializer_list<LogField> fields = {});
 
-// For what a client can cause at will. Of the lines with one message and one value in their first field, which must
-// come from a small set, it writes one in 10 s. The field `skipped` counts those left out before it.
+// For what a client can cause at will. Of the lines with one message and one value in their first field and in
+// `client`, which must come from small sets, it writes one in 10 s. The field `skipped` counts those left out before
+// it.
 void LogSometimes(LogLevel level, std::string_view message, std::initializer_list<LogField> fields);
 
 }  // namespace rxhash::server

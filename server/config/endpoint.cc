@@ -1,23 +1,31 @@
 #include "server/config/endpoint.h"
 
 #include <netdb.h>
+#include <sys/un.h>
 
 #include <array>
 #include <memory>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "engine/text/text.h"
 
 namespace rxhash::server {
 
 absl::StatusOr<Endpoint> Endpoint::Resolve(std::string_view text) {
+  if (absl::string_view path = ToAbsl(text); absl::ConsumePrefix(&path, "unix:")) {
+    if (absl::StartsWith(path, "///")) path.remove_prefix(2);  // As gRPC writes an absolute path.
+    if (!path.empty() && path.size() < sizeof sockaddr_un().sun_path) return Endpoint{.path = std::string(path)};
+    return absl::InvalidArgumentError("a socket's path must have 1 to 107 bytes");
+  }
   const size_t colon = text.rfind(':');
   std::string_view host = text.substr(0, colon);
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (bracketed) host = host.substr(1, host.size() - 2);
   if (colon == std::string_view::npos || host.empty() || (!bracketed && host.find(':') != std::string_view::npos)) {
-    return absl::InvalidArgumentError("expected HOST:PORT, such as 127.0.0.1:39094, 0.0.0.0:39094 or [::1]:39094");
+    return absl::InvalidArgumentError(
+        "expected HOST:PORT, such as 127.0.0.1:39094, 0.0.0.0:39094 or [::1]:39094, or unix:PATH");
   }
   uint32_t port = 0;
   if (!absl::SimpleAtoi(ToAbsl(text.substr(colon + 1)), &port) || port > UINT16_MAX) {
@@ -39,10 +47,11 @@ absl::StatusOr<Endpoint> Endpoint::Resolve(std::string_view text) {
 }
 
 bool Endpoint::IsLoopback() const {
-  return host.starts_with("127.") || host == "::1" || host.starts_with("::ffff:127.");
+  return !path.empty() || host.starts_with("127.") || host == "::1" || host.starts_with("::ffff:127.");
 }
 
 std::string Endpoint::ToString() const {
+  if (!path.empty()) return "unix:" + path;
   return host.find(':') == std::string::npos ? absl::StrCat(host, ":", port) : absl::StrCat("[", host, "]:", port);
 }
 

@@ -14,8 +14,8 @@ namespace {
 // What HTTP/2 lets a call send before its handler reads.
 constexpr size_t kUnaskedBytes = 64 << 10;
 
-std::string_view AuthorizationOf(const grpc::CallbackServerContext& rpc) {
-  const auto found = rpc.client_metadata().find("authorization");
+std::string_view HeaderOf(const grpc::CallbackServerContext& rpc, const char* name) {
+  const auto found = rpc.client_metadata().find(name);
   return found != rpc.client_metadata().end() ? std::string_view(found->second.data(), found->second.size()) : "";
 }
 
@@ -88,8 +88,12 @@ RpcCall::RpcCall(Context& context, Method method, grpc::CallbackServerContext& r
     : Call(context, method, rpc.peer(), rpc.peer(), DeadlineOf(rpc)),
       rpc_(rpc),
       connection_(context.ports.Named("grpc")->Find(rpc.peer())),
-      admission_(Admit(AuthorizationOf(rpc))),
-      streams_requests_(method == Method::kVerifyStream) {}
+      admission_(Admit(HeaderOf(rpc, "authorization"), HeaderOf(rpc, "x-request-id"))),
+      streams_requests_(method == Method::kVerifyStream) {
+  // Not as a header, since a client that has been sent headers no longer retries by gRPC's own policy.
+  if (const std::string id = RequestId(HeaderOf(rpc, "x-request-id")); !id.empty())
+    rpc.AddTrailingMetadata("x-request-id", id);
+}
 
 absl::Status RpcCall::Decode(grpc::ByteBuffer& bytes, google::protobuf::Message& request) const {
   has_request_ = true;

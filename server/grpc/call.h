@@ -13,7 +13,7 @@ class RpcCall : public Call {
  public:
   RpcCall(Context& context, Method method, grpc::CallbackServerContext& rpc);
 
-  // Not OK if the caller's token is missing or wrong.
+  // Not OK if the caller's token is missing or wrong, or lacks the method's right.
   const absl::Status& admission() const { return admission_; }
 
   Connection& connection() const { return *connection_; }

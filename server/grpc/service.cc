@@ -108,6 +108,7 @@ class NonceCall final : public OneRequestCall {
     search_->stream().Next([this](const absl::StatusOr<scheduler::NonceChunk>& chunk) {
       if (!chunk.ok()) return End(chunk.status());
       if (const absl::Status admission = call_.AdmitAgain(); !admission.ok()) return End(admission);
+      call_.CountNonces(chunk->count);
       last_ = chunk->last;
       bytes_ = call_.Encode(ReportChunk(*search_, *chunk));
       work_.reset();

@@ -24,10 +24,15 @@ class HttpApi {
   }
 
   scheduler::Handle operator()(const HttpRequest& request, HttpListener::Reply reply) const {
+    const std::string id = RequestId(ToStd(request.Header("X-Request-Id").value_or("")));
+    if (!id.empty()) reply = WithHeaders({{"X-Request-Id", id}}, std::move(reply));
     const absl::string_view origin = request.Header("Origin").value_or("");
     const bool is_foreign = !origin.empty() && !Allows(origin);
     if (!origin.empty() && !is_foreign) {
-      reply = ReadableFrom(std::string(origin), std::move(reply));
+      reply = WithHeaders({{"Access-Control-Allow-Origin", std::string(origin)},
+                           {"Access-Control-Expose-Headers", "X-Request-Id"},
+                           {"Vary", "Origin"}},
+                          std::move(reply));
       if (request.method == "OPTIONS") return Answer(reply, Preflight());
     }
     if (request.path == kOpenApiPath) {
@@ -43,10 +48,10 @@ class HttpApi {
                     {403, absl::StrCat("--http-origin does not name the origin ", Excerpt(ToStd(origin)), "\n")});
     }
 
-    const std::string client = route->client_is_host ? PeerHost(request.peer) : request.peer;
+    const std::string client = route->client_is_address ? PeerHost(request.peer) : request.peer;
     const auto call =
         std::make_shared<HttpCall>(context_, route->method, request, client, std::move(reply), route->describe);
-    const absl::Status admission = call->Admit(ToStd(request.Header("Authorization").value_or("")));
+    const absl::Status admission = call->Admit(ToStd(request.Header("Authorization").value_or("")), id);
     return admission.ok() ? route->serve(request, call) : call->Fail(admission);
   }
 
@@ -72,20 +77,21 @@ class HttpApi {
     });
   }
 
-  static HttpListener::Reply ReadableFrom(std::string origin, HttpListener::Reply reply) {
-    return [origin = std::move(origin), reply = std::move(reply)](HttpResponse response) {
-      response.headers.insert(response.headers.end(), {{"Access-Control-Allow-Origin", origin}, {"Vary", "Origin"}});
+  static HttpListener::Reply WithHeaders(HttpHeaders headers, HttpListener::Reply reply) {
+    return [headers = std::move(headers), reply = std::move(reply)](HttpResponse response) {
+      response.headers.insert(response.headers.end(), headers.begin(), headers.end());
       reply(std::move(response));
     };
   }
 
   // A browser asks this before the page's own request, and sends no token with it.
   static HttpResponse Preflight() {
-    return {.status = 204,
-            .headers = {{"Access-Control-Allow-Methods", "GET, POST"},
-                        {"Access-Control-Allow-Headers", "Accept, Authorization, Content-Type, RandomX-Seed"},
-                        {"Access-Control-Allow-Private-Network", "true"},
-                        {"Access-Control-Max-Age", "600"}}};
+    return {
+        .status = 204,
+        .headers = {{"Access-Control-Allow-Methods", "GET, POST"},
+                    {"Access-Control-Allow-Headers", "Accept, Authorization, Content-Type, RandomX-Seed, X-Request-Id"},
+                    {"Access-Control-Allow-Private-Network", "true"},
+                    {"Access-Control-Max-Age", "600"}}};
   }
 
   Context& context_;

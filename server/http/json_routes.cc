@@ -19,7 +19,8 @@ scheduler::Handle ServeMessage(const HttpRequest& http, const HttpCallPtr& call)
                                                : JsonError(response.status()));
   };
   Request request;
-  const absl::Status read = MessageFromJson(http.body, call->context().options.limits, request);
+  const absl::Status read = MessageFromJson(http.method == "GET" ? std::string_view("{}") : http.body,
+                                            call->context().options.limits, request);
   return OrAnswer(read.ok() ? Serve(*call, request, done) : read, done);
 }
 
@@ -29,6 +30,8 @@ std::vector<HttpRoute> JsonRoutes() {
   return {
       {"/v1/hash", "POST", Method::kJsonHash, JsonError, ServeMessage<v1::HashRequest, v1::HashResponse>},
       {"/v1/verify", "POST", Method::kJsonVerify, JsonError, ServeMessage<v1::VerifyRequest, v1::VerifyResponse>},
+      {"/v1/info", "GET", Method::kJsonInfo, JsonError,
+       ServeMessage<v1::GetServerInfoRequest, v1::GetServerInfoResponse>},
   };
 }
 

@@ -44,8 +44,8 @@ bool HasHungUp(evhttp_request* request) {
 }
 
 // Nothing if there is no memory for the body.
-std::optional<HttpRequest> ReadRequest(evhttp_request* raw) {
-  HttpRequest request;
+std::optional<HttpRequest> ReadRequest(evhttp_request* raw, const Connection& connection) {
+  HttpRequest request{.peer = connection.peer()};
   const evhttp_cmd_type command = evhttp_request_get_command(raw);
   if (command == EVHTTP_REQ_GET || command == EVHTTP_REQ_HEAD) request.method = "GET";
   if (command == EVHTTP_REQ_POST) request.method = "POST";
@@ -62,10 +62,6 @@ std::optional<HttpRequest> ReadRequest(evhttp_request* raw) {
     return std::nullopt;
   }
   evbuffer_remove(body, request.body.data(), request.body.size());
-  char* host = nullptr;
-  uint16_t port = 0;
-  evhttp_connection_get_peer(evhttp_request_get_connection(raw), &host, &port);
-  request.peer = PeerName(Endpoint{host, port}.ToString());
   return request;
 }
 
@@ -198,13 +194,13 @@ class EventListener final : public HttpListener {
 
   void Handle(evhttp_request* request) {
     RestartIntake(ChannelOf(request));
-    const std::optional<HttpRequest> parsed = ReadRequest(request);
+    const std::shared_ptr<Connection> connection = port_.Find(bufferevent_getfd(ChannelOf(request)));
+    const std::optional<HttpRequest> parsed = ReadRequest(request, *connection);
     // libevent falls back to plain text if NewChannel runs out of memory.
     if (!parsed || (needs_tls_ && bufferevent_openssl_get_ssl(ChannelOf(request)) == nullptr)) {
       evhttp_send_error(request, HTTP_SERVUNAVAIL, nullptr);
       return;
     }
-    const std::shared_ptr<Connection> connection = port_.Find(parsed->peer);
     connection->NoteTaken(parsed->body.size() + kMaxHeaderBytes);
     const uint64_t id = next_id_++;
     Reply reply = [this, post = post_, id](HttpResponse response) {

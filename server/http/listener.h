@@ -23,7 +23,7 @@ struct HttpRequest {
   std::string path;
   HttpHeaders headers;
   std::string body;
-  std::string peer;  // As PeerName gives it.
+  std::string peer;
 
   // Without white space around it. Ignores the case of `name`.
   std::optional<absl::string_view> Header(absl::string_view name) const;

@@ -15,8 +15,8 @@ struct HttpRoute {
   ErrorResponse describe;
   // For a caller that has been admitted. It gives the work to cancel if the caller hangs up.
   std::function<scheduler::Handle(const HttpRequest&, const HttpCallPtr&)> serve;
-  // Most callers have a connection for each request in flight, so it is their host that counts as a client.
-  bool client_is_host = true;
+  // Most callers have a connection for each request in flight, so it is their address that counts as a client.
+  bool client_is_address = true;
 };
 
 std::vector<HttpRoute> JsonRoutes();

@@ -182,7 +182,7 @@ std::vector<HttpRoute> SeededRoutes(const randomx::Algorithm& algorithm) {
       if (request.body.size() <= kMaxSeededBodyBytes) return std::invoke(serve, *api, request, call);
       return call->Fail(Error(Reason::kInputTooLong, "the body is longer than the limit of 256 KiB"));
     };
-    return HttpRoute{path, verb, method, PlainError, within_limit, /*client_is_host=*/false};
+    return HttpRoute{path, verb, method, PlainError, within_limit, /*client_is_address=*/false};
   };
   return {
       route("/info", "GET", Method::kHttpInfo, &SeededApi::Info),

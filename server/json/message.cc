@@ -1,5 +1,6 @@
 #include "server/json/message.h"
 
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -160,6 +161,7 @@ std::string ValueToJson(const Message& message, const Field* field) {
   if (field->type() == Field::TYPE_BOOL) return reflection.GetBool(message, field) ? "true" : "false";
   if (field->type() == Field::TYPE_INT32) return std::to_string(reflection.GetInt32(message, field));
   if (field->type() == Field::TYPE_INT64) return std::to_string(reflection.GetInt64(message, field));
+  if (field->type() == Field::TYPE_DOUBLE) return nlohmann::json(reflection.GetDouble(message, field)).dump();
   if (!reflection.HasField(message, field) && !IsRequired(field)) return "";
   if (field->type() == Field::TYPE_MESSAGE) return MessageToJson(reflection.GetMessage(message, field));
   if (field->type() == Field::TYPE_ENUM) return JsonString(NameOf(reflection.GetEnum(message, field)));

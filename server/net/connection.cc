@@ -60,6 +60,7 @@ Connection::Hold Connection::HoldAnswer(size_t bytes) {
 // Neither gRPC nor libevent tells how much of a request it holds, or can limit that for one connection. So this takes
 // what the kernel has received, less what the handlers have taken. Each guess favours the client, and so no error adds
 // up over a connection's life.
+// The kernel has no such count for a Unix socket.
 bool Connection::Measure() {
   const size_t taken = taken_bytes_.exchange(0);  // First, since these bytes must be among those that have arrived.
   tcp_info info{};

@@ -1,67 +1,21 @@
 #include "server/net/port.h"
 
-#include <linux/tcp.h>
-#include <netdb.h>
 #include <poll.h>
-#include <unistd.h>
 
-#include <cstring>
-
-#include "absl/strings/str_cat.h"
+#include "engine/system/status.h"
 #include "server/base/log.h"
 
 namespace rxhash::server {
-namespace {
-
-// -1 and errno on failure.
-int ListenOn(const Endpoint& endpoint) {
-  const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  errno = EADDRNOTAVAIL;
-  if (getaddrinfo(endpoint.host.c_str(), std::to_string(endpoint.port).c_str(), &hints, &found) != 0) return -1;
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> address(found, freeaddrinfo);
-  const int listener = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (listener < 0) return errno == EAFNOSUPPORT && endpoint.host == "::" ? ListenOn({"0.0.0.0", endpoint.port}) : -1;
-  const int on = 1, off = 0;
-  setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-  // Connections inherit these two.
-  setsockopt(listener, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  setsockopt(listener, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-  if (bind(listener, address->ai_addr, address->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0) return listener;
-  const int cause = errno;
-  close(listener);
-  errno = cause;
-  return -1;
-}
-
-// `ask` is getsockname or getpeername.
-Endpoint EndOf(int socket, decltype(&getsockname) ask) {
-  sockaddr_in6 storage{};  // The port lies at the same offset for IPv4.
-  auto* const address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  std::array<char, NI_MAXHOST> host{};
-  if (ask(socket, address, &size) == 0)
-    getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-  return {host.data(), ntohs(storage.sin6_port)};
-}
-
-}  // namespace
 
 const char* Name(CutReason reason) {
   return reason == CutReason::kConnectionLimit ? "connection_limit" : "memory_limit";
 }
 
 absl::StatusOr<std::unique_ptr<Port>> Port::Bind(std::string name, const Endpoint& endpoint) {
-  const int socket = ListenOn(endpoint);
-  if (socket < 0) {
-    const char* cause = std::strerror(errno);
-    return absl::UnavailableError(absl::StrCat("cannot listen on ", endpoint.ToString(), ": ", cause));
-  }
-  return std::unique_ptr<Port>(new Port(std::move(name), {endpoint.host, EndOf(socket, getsockname).port}, socket));
+  std::unique_ptr<Port> port(new Port(std::move(name)));
+  RXHASH_RETURN_IF_ERROR(port->socket_.Open(endpoint));
+  return port;
 }
-
-Port::~Port() { close(socket_); }
 
 bool Port::MayAccept() {
   const MutexLock lock(mutex_);
@@ -72,7 +26,7 @@ bool Port::MayAccept() {
 
 std::shared_ptr<Connection> Port::Add(int socket) {
   has_accepted_ = true;
-  auto added = std::make_shared<Connection>(socket, PeerName(EndOf(socket, getpeername).ToString()));
+  auto added = std::make_shared<Connection>(socket, socket_.PeerOf(socket));
   std::shared_ptr<Connection> surplus;
   {
     const MutexLock lock(mutex_);
@@ -99,7 +53,7 @@ std::shared_ptr<Connection> Port::LeastNeeded() const {
   std::shared_ptr<Connection> stranger, known;
   size_t stranger_count = 0;
   for (const auto& [socket, connection] : by_socket_) {
-    if (connection->busy()) continue;
+    if (connection->busy() || (all_unix_->busy() && connection->IsOpen())) continue;
     std::shared_ptr<Connection>& oldest = connection->has_progressed() ? known : stranger;
     if (&oldest == &stranger) ++stranger_count;
     if (oldest == nullptr || connection->last_progress() < oldest->last_progress()) oldest = connection;
@@ -119,7 +73,14 @@ bool Port::Forget(const std::shared_ptr<Connection>& connection) {
   return erase(by_socket_, connection->socket());
 }
 
+std::shared_ptr<Connection> Port::Find(int socket) const {
+  const MutexLock lock(mutex_);
+  const auto found = by_socket_.find(socket);
+  return found != by_socket_.end() ? found->second : std::make_shared<Connection>();
+}
+
 std::shared_ptr<Connection> Port::Find(std::string_view peer) const {
+  if (!endpoint().path.empty()) return all_unix_;
   const std::string name = PeerName(peer);
   const MutexLock lock(mutex_);
   const auto found = by_peer_.find(name);
@@ -127,6 +88,12 @@ std::shared_ptr<Connection> Port::Find(std::string_view peer) const {
 }
 
 void Port::Cut(const std::shared_ptr<Connection>& connection, CutReason reason) {
+  if (connection == all_unix_) {
+    for (const auto& each : Measure()) {
+      if (each != all_unix_) Cut(each, reason);
+    }
+    return;
+  }
   {
     const MutexLock lock(mutex_);
     if (!Forget(connection)) return;
@@ -151,11 +118,12 @@ std::vector<std::shared_ptr<Connection>> Port::Measure() {
     Forget(connection);
     return true;
   });
+  if (all_unix_->has_progressed()) connections.push_back(all_unix_);
   return connections;
 }
 
 bool Port::IsStuck() {
-  pollfd waiting{.fd = socket_, .events = POLLIN};
+  pollfd waiting{.fd = socket(), .events = POLLIN};
   return !has_accepted_.exchange(false) && poll(&waiting, 1, 0) > 0;
 }
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "engine/system/mutex.h"
-#include "server/config/endpoint.h"
 #include "server/net/connection.h"
+#include "server/net/listening_socket.h"
 
 namespace rxhash::server {
 
@@ -28,15 +28,11 @@ class Port {
   // Descriptors that a port takes beyond its limit, for connections that are cut and not yet closed.
   static constexpr size_t kSpareDescriptors = 4;
 
-  // The socket does not block. 0.0.0.0 takes IPv4 alone. [::] takes both, or IPv4 alone on a host without IPv6.
   static absl::StatusOr<std::unique_ptr<Port>> Bind(std::string name, const Endpoint& endpoint);
-  Port(const Port&) = delete;
-  Port& operator=(const Port&) = delete;
-  ~Port();
 
   const std::string& name() const { return name_; }
-  const Endpoint& endpoint() const { return endpoint_; }  // With the port that was bound.
-  int socket() const { return socket_; }
+  const Endpoint& endpoint() const { return socket_.endpoint(); }  // With the port that was bound.
+  int socket() const { return socket_.descriptor(); }
   void set_limit(size_t count) { limit_ = count; }
 
   // False for the moment that a library needs to close what has been cut. Ask again after kClosePause.
@@ -46,7 +42,8 @@ class Port {
   // At the limit this cuts an idle connection to make room, or the new one if all the others are busy.
   std::shared_ptr<Connection> Add(int socket);
 
-  // Never null. `peer` is in any spelling that PeerName reads.
+  // Neither is ever null. `peer` is in any spelling that PeerName reads.
+  std::shared_ptr<Connection> Find(int socket) const;
   std::shared_ptr<Connection> Find(std::string_view peer) const;
 
   void Cut(const std::shared_ptr<Connection>& connection, CutReason reason);
@@ -60,14 +57,15 @@ class Port {
   PortSnapshot GetSnapshot() const;
 
  private:
-  Port(std::string name, Endpoint endpoint, int socket)
-      : name_(std::move(name)), endpoint_(std::move(endpoint)), socket_(socket) {}
+  explicit Port(std::string name) : name_(std::move(name)) {}
   std::shared_ptr<Connection> LeastNeeded() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool Forget(const std::shared_ptr<Connection>& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::string name_;
-  const Endpoint endpoint_;
-  const int socket_;
+  ListeningSocket socket_;
+  // gRPC cannot say which connection of a Unix socket a call came by, so this one stands for them all. While it is
+  // busy none of them is idle, and cutting it cuts them all.
+  const std::shared_ptr<Connection> all_unix_ = std::make_shared<Connection>();
   std::atomic<size_t> limit_ = 1;
   std::atomic<bool> has_accepted_ = false;
 

@@ -75,7 +75,7 @@ class PoolSession : public std::enable_shared_from_this<PoolSession> {
     connection_->NoteTaken(line_.size());
     work_ = connection_->HoldWork(0);
     const std::string& peer = connection_->peer();
-    // Each share has a connection of its own, so it is the host that counts as a client.
+    // Each share has a connection of its own, so it is the address that counts as a client.
     const auto call = std::make_shared<Call>(context_, Method::kPoolHash, peer, PeerHost(peer));
     const Done<std::vector<Hash256>> done =
         [call, post = loop_.poster(), session = weak_from_this()](const absl::StatusOr<std::vector<Hash256>>& hashes) {

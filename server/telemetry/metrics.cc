@@ -5,6 +5,9 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include <numeric>
+
+#include "server/config/tokens.h"
 #include "server/telemetry/readings.h"
 
 namespace rxhash::server {
@@ -14,9 +17,12 @@ using prometheus::Labels;
 using Counters = prometheus::Family<prometheus::Counter>;
 using scheduler::Purpose;
 
-constexpr std::array kMethodNames = {
-    "Hash",     "HashNonces", "Verify",   "VerifyStream", "PrepareKey", "ReleaseKey", "ListKeys", "GetServerInfo",
-    "HttpInfo", "HttpSeed",   "HttpHash", "HttpBatch",    "JsonHash",   "JsonVerify", "CalcPow",  "PoolHash"};
+constexpr std::array kMethodNames = {"Hash",       "HashNonces", "Verify",        "VerifyStream", "PrepareKey",
+                                     "ReleaseKey", "ListKeys",   "GetServerInfo", "HttpInfo",     "HttpSeed",
+                                     "HttpHash",   "HttpBatch",  "JsonHash",      "JsonVerify",   "JsonInfo",
+                                     "CalcPow",    "PoolHash"};
+constexpr std::array kVerdicts = {scheduler::Verdict::kValid, scheduler::Verdict::kLowDifficulty,
+                                  scheduler::Verdict::kHashMismatch};
 constexpr std::array kModes = {Mode::kLight, Mode::kFast};
 
 struct Histograms {
@@ -75,6 +81,11 @@ struct Families {
   Counters& commitment_rejections = Counter("rxhash_commitment_rejections_total", "Claims rejected without RandomX.");
   Counters& block_candidates = Counter("rxhash_block_candidates_total", "Valid proofs that met the block difficulty.");
 
+  Counters& client_requests = Counter("rxhash_client_requests_total", "A client's calls that have ended.");
+  Counters& client_refusals = Counter("rxhash_client_refusals_total", "A client's calls that failed as a whole.");
+  Counters& client_items = Counter("rxhash_client_items_total", "A client's items that have been answered.");
+  Counters& client_verdicts = Counter("rxhash_client_verdicts_total", "A client's proofs that have been judged.");
+
   Histograms queue_wait = Histogram("rxhash_queue_wait_seconds", "Until a job's first item went to a device.", seconds);
   Counters& hashes = Counter("rxhash_hashes_total", "Hashes computed, checks included.");
   Counters& light_hashes = Counter("rxhash_light_hashes_total", "Hashes of requests that ran in light mode, by cause.");
@@ -95,25 +106,51 @@ struct Families {
 // Adding a series that exists finds it, so Add serves both to create and to look up.
 class PrometheusMetrics final : public Metrics, private Families {
  public:
-  explicit PrometheusMetrics(const service::Devices& devices) {
+  PrometheusMetrics(const service::Devices& devices, ProblemFinder& problems) : problems_(problems) {
+    AddClient(kUnnamed);
     AddRequestSeries();
     for (const auto& backend : devices.backends) AddDeviceSeries(backend->info());
   }
 
-  void CountCall(Method method, const absl::Status& status) override {
+  void AddClient(const std::string& client) override {
+    client_requests.Add({{"client", client}});
+    client_items.Add({{"client", client}});
+    for (const auto verdict : kVerdicts) client_verdicts.Add({{"client", client}, {"verdict", LabelOf(verdict)}});
+    for (const Reason reason : kReasons) {
+      if (IsRejection(reason)) client_refusals.Add({{"client", client}, {"reason", LabelOf(reason)}});
+    }
+  }
+
+  void CountCall(Method method, const std::string& client, const absl::Status& status) override {
+    client_requests.Add({{"client", client}}).Increment();
     if (status.ok()) return successes_[static_cast<size_t>(method)]->Increment();
     const Reason reason = Classify(status);
     requests.Add(CallLabels(method, StatusCodeOf(reason))).Increment();
-    if (IsRejection(reason)) rejections.Add(ReasonLabels(reason)).Increment();
+    if (!IsRejection(reason)) return;
+    rejections.Add(ReasonLabels(reason)).Increment();
+    client_refusals.Add({{"client", client}, {"reason", LabelOf(reason)}}).Increment();
+    problems_.NoteFailure(reason, Clock::Steady().Now());
+  }
+
+  void CountItems(const std::string& client, const ItemCounts& counts) override {
+    client_items.Add({{"client", client}}).Increment(static_cast<double>(std::reduce(counts.begin(), counts.end())));
+    for (const auto verdict : kVerdicts) {
+      const auto count = static_cast<double>(counts[static_cast<size_t>(verdict)]);
+      if (count > 0) client_verdicts.Add({{"client", client}, {"verdict", LabelOf(verdict)}}).Increment(count);
+    }
   }
 
   void ObserveDuration(Method method, double duration) override {
     durations_[static_cast<size_t>(method)]->Observe(duration);
   }
 
-  void CountItemError(Reason reason) override { item_errors_.at(reason)->Increment(); }
+  void CountItemError(Reason reason) override {
+    item_errors_.at(reason)->Increment();
+    problems_.NoteFailure(reason, Clock::Steady().Now());
+  }
 
   void OnBatch(const scheduler::BatchEvent& event) override {
+    problems_.NoteBatch(event, Clock::Steady().Now());
     const Labels device = {{"device", event.device.name}};
     batch_duration.Add(device).Observe(event.seconds);
     batch_fill.Add(device).Observe(event.fill_ratio);
@@ -168,9 +205,11 @@ class PrometheusMetrics final : public Metrics, private Families {
     return totals;
   }
 
+  std::vector<prometheus::MetricFamily> Collect() const override { return registry.Collect(); }
+
   std::string Scrape(const LiveState& state) override {
     std::vector<prometheus::MetricFamily> families = TakeReadings(state);
-    std::ranges::move(registry.Collect(), std::back_inserter(families));
+    std::ranges::move(Collect(), std::back_inserter(families));
     return prometheus::TextSerializer().Serialize(families);
   }
 
@@ -186,8 +225,7 @@ class PrometheusMetrics final : public Metrics, private Families {
       successes_[i] = &requests.Add(CallLabels(method, absl::StatusCode::kOk));
       for (const Reason reason : kReasons) requests.Add(CallLabels(method, StatusCodeOf(reason)));
     }
-    using enum scheduler::Verdict;
-    for (const auto verdict : {kValid, kLowDifficulty, kHashMismatch}) {
+    for (const auto verdict : kVerdicts) {
       verdicts_[verdict] = &verdicts.Add({{"verdict", LabelOf(verdict)}});
     }
     for (const auto priority : scheduler::kPriorities) queue_wait.Add({{"priority", LabelOf(priority)}});
@@ -214,6 +252,8 @@ class PrometheusMetrics final : public Metrics, private Families {
     }
   }
 
+  ProblemFinder& problems_;
+
   // The series that change with every call or item, looked up once.
   std::array<prometheus::Counter*, kMethodNames.size()> successes_{};
   std::array<prometheus::Histogram*, kMethodNames.size()> durations_{};
@@ -227,8 +267,8 @@ class PrometheusMetrics final : public Metrics, private Families {
 
 const char* MethodName(Method method) { return kMethodNames[static_cast<size_t>(method)]; }
 
-std::unique_ptr<Metrics> Metrics::Create(const service::Devices& devices) {
-  return std::make_unique<PrometheusMetrics>(devices);
+std::unique_ptr<Metrics> Metrics::Create(const service::Devices& devices, ProblemFinder& problems) {
+  return std::make_unique<PrometheusMetrics>(devices, problems);
 }
 
 }  // namespace rxhash::server

@@ -1,9 +1,13 @@
 // What the server tells its operator. Metrics (here) counts the engine's events and the calls as they happen, and a
-// scrape adds what readings.h reads off the server's state. docs/reference/metrics.md describes every series.
+// scrape adds what readings.h reads off the server's state. problems.h works out what is wrong now.
+// docs/reference/metrics.md describes every series.
 #pragma once
+
+#include <prometheus/metric_family.h>
 
 #include "engine/service/service.h"
 #include "server/net/ports.h"
+#include "server/telemetry/problems.h"
 
 namespace rxhash::server {
 
@@ -22,6 +26,7 @@ enum class Method {
   kHttpBatch,
   kJsonHash,
   kJsonVerify,
+  kJsonInfo,
   kCalcPow,
   kPoolHash,
 };
@@ -42,6 +47,9 @@ struct DeviceTotals {
   double busy_seconds = 0;
 };
 
+// Items that have been answered, by scheduler::Verdict. Hashes and failures are kNone.
+using ItemCounts = std::array<size_t, 4>;
+
 // What can only be known at the time of a scrape.
 struct LiveState {
   const service::Service& service;
@@ -50,18 +58,28 @@ struct LiveState {
   size_t open_call_count = 0;
   PortsSnapshot ports;
   int64_t certificate_expiry = 0;
+  Reloads reloads;
+  std::vector<Problem> problems;
 };
 
 // Counts what the engine and the handlers report. Thread-safe.
 class Metrics : public scheduler::EngineObserver {
  public:
-  static std::unique_ptr<Metrics> Create(const service::Devices& devices);
+  // It passes on to `problems`, which must outlive it, what that needs to hear of.
+  static std::unique_ptr<Metrics> Create(const service::Devices& devices, ProblemFinder& problems);
 
-  virtual void CountCall(Method method, const absl::Status& status) = 0;
+  // Starts the series of a name from the token file. Every `client` below is such a name.
+  virtual void AddClient(const std::string& client) = 0;
+
+  virtual void CountCall(Method method, const std::string& client, const absl::Status& status) = 0;
+  virtual void CountItems(const std::string& client, const ItemCounts& counts) = 0;
   virtual void ObserveDuration(Method method, double seconds) = 0;
   virtual void CountItemError(Reason reason) = 0;
 
   virtual DeviceTotals TotalsOf(const DeviceInfo& device) = 0;
+
+  // The series that are counted, without the readings.
+  virtual std::vector<prometheus::MetricFamily> Collect() const = 0;
 
   // In Prometheus's text format.
   virtual std::string Scrape(const LiveState& state) = 0;

@@ -113,6 +113,14 @@ std::vector<prometheus::MetricFamily> TakeReadings(const LiveState& state) {
   out.Add("rxhash_certificate_expiry_timestamp_seconds", {}, state.certificate_expiry,
           "Unix time at which the TLS chain expires, or 0.");
   out.Add("process_start_time_seconds", {}, ToSeconds(state.start_date.time_since_epoch()), "Unix time of the start.");
+  for (size_t i = 0; i < state.reloads.size(); ++i) {
+    out.Add("rxhash_reload_failed", {{"file", kReloadedFileNames[i]}}, state.reloads[i].ok() ? 0 : 1,
+            "1 from a reload that failed until one that succeeds.");
+  }
+  for (const std::string_view code : kProblemCodes) {
+    out.Add("rxhash_problems", {{"code", code}}, std::ranges::count(state.problems, code, &Problem::code),
+            "What is wrong now.");
+  }
   ReadProcess(out);
   ReadPorts(state.ports, out);
 

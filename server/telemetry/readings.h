@@ -1,8 +1,6 @@
 // The metrics that are read off the server's state at the time of a scrape, and not counted as things happen.
 #pragma once
 
-#include <prometheus/metric_family.h>
-
 #include "server/telemetry/metrics.h"
 
 namespace rxhash::server {

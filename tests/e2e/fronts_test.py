@@ -153,7 +153,7 @@ class FrontsTest(unittest.TestCase):
             elif field.enum_type and field.name != "reason":
                 self.assertEqual(schemas[kind]["enum"], [value.name for value in field.enum_type.values])
             else:
-                kinds = {field.TYPE_BYTES: ["Hex"], field.TYPE_BOOL: ["boolean"]}
+                kinds = {field.TYPE_BYTES: ["Hex"], field.TYPE_BOOL: ["boolean"], field.TYPE_DOUBLE: ["number"]}
                 kinds |= {field.TYPE_INT32: ["integer"], field.TYPE_INT64: ["integer"]}
                 self.assertIn(kind, kinds.get(field.type, ["string", "Difficulty"]), field.full_name)
 
@@ -161,11 +161,15 @@ class FrontsTest(unittest.TestCase):
         self.assertEqual(call(self.server.http, "/v1/openapi.yaml"), (200, OPENAPI_TEXT))
         for message in (api.HashRequest, api.HashResponse, api.VerifyRequest, api.VerifyResponse):
             self.check_described(message.DESCRIPTOR)
+        self.check_described(api.GetServerInfoResponse.DESCRIPTOR)
 
     @unittest.skipUnless(jsonschema and OPENAPI_SCHEMA.exists(), "needs python3-jsonschema and openapi-specification")
     def test_the_openapi_description_is_sound_and_fits_the_answers(self) -> None:
         jsonschema.validate(OPENAPI, yaml.safe_load(OPENAPI_SCHEMA.read_text()))
-        for path, item in OPENAPI["paths"].items():
+        paths = dict(OPENAPI["paths"])
+        info = paths.pop("/v1/info")["get"]["responses"]["200"]["content"]["application/json"]
+        check_schema(json.loads(call(self.server.http, "/v1/info")[1]), info["schema"])
+        for path, item in paths.items():
             request = item["post"]["requestBody"]["content"]["application/json"]
             example = request["example"] | {"key": BLOCK_KEY}
             cases = [(example, 200), (example | {"blob": "00"}, 400), (example | {"key": "a2V5"}, 400)]

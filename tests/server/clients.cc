@@ -27,7 +27,7 @@ std::shared_ptr<grpc::Channel> Connect(const std::string& address,
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // A fixed window, so that a reader who stops also stops the server's writes.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  return grpc::CreateCustomChannel("ipv4:" + address, credentials, arguments);
+  return grpc::CreateCustomChannel(address.starts_with("unix:") ? address : "ipv4:" + address, credentials, arguments);
 }
 
 void ParseText(const std::string& text, google::protobuf::Message& message) {

@@ -127,6 +127,8 @@ TEST(Options, BadValuesNameTheirSourceAndCause) {
            {"--listen=39094", "expected HOST:PORT"},
            {"--listen=::1:1", "expected HOST:PORT"},
            {"--listen=127.0.0.1:65536", "from 0 to 65535"},
+           {"--listen=unix:", "1 to 107 bytes"},
+           {"--listen=unix:" + std::string(108, 'p'), "1 to 107 bytes"},
            {"--cpu-threads=-1", "whole number"},
            {"--host-memory=4 gigs", "expected a size"},
            {"--host-memory=0", "expected from 1"},
@@ -188,12 +190,12 @@ TEST(Tokens, AdmitOnlyWholeTokensOfTheFile) {
   Tokens tokens(folder.Write("tokens",
                              "\xEF\xBB\xBF"
                              "alpha\r\n# gamma\r\n\r\n  beta \r\n"));
-  EXPECT_FALSE(tokens.Admit("Bearer alpha", "peer").ok());
+  EXPECT_FALSE(tokens.Identify("Bearer alpha").ok());
   ASSERT_TRUE(tokens.Load().ok());
-  EXPECT_EQ(*tokens.Admit("Bearer alpha", "peer"), "token 1");
-  EXPECT_EQ(*tokens.Admit("bearer  beta", "peer"), "token 2");
+  EXPECT_EQ(tokens.Identify("Bearer alpha")->client, "token 1");
+  EXPECT_EQ(tokens.Identify("bearer  beta")->client, "token 2");
   for (const char* header : {"", "alpha", "Bearer ", "Bearer alph", "Bearer alphaa", "Bearer # gamma", "Basic alpha"}) {
-    EXPECT_TRUE(absl::IsUnauthenticated(tokens.Admit(header, "peer").status())) << header;
+    EXPECT_TRUE(absl::IsUnauthenticated(tokens.Identify(header).status())) << header;
   }
 }
 
@@ -205,8 +207,30 @@ TEST(Tokens, ABadFileIsRefusedUnquotedAndChangesNothing) {
   EXPECT_THAT(tokens.Load().ToString(), AllOf(HasSubstr("tokens:2"), Not(HasSubstr("secret"))));
   folder.Write("tokens", "# none\n");
   EXPECT_THAT(tokens.Load().ToString(), HasSubstr("holds no token"));
-  EXPECT_EQ(*tokens.Admit("Bearer alpha", "peer"), "peer");
-  EXPECT_FALSE(tokens.Admit("Bearer beta", "peer").ok());
+  EXPECT_EQ(tokens.Identify("Bearer alpha")->client, "");
+  EXPECT_FALSE(tokens.Identify("Bearer beta").ok());
+}
+
+TEST(Tokens, MayHaveANameAndRights) {
+  const test::TempFolder folder;
+  Tokens tokens(folder.Write("tokens", "a== name=pool-a\tmay=verify,info # old\r\nb may=keys name=pool-a\nc#\nc#\n"));
+  ASSERT_EQ(tokens.Load(), absl::OkStatus());
+  const Identity a = tokens.Identify("Bearer a==").value(), b = tokens.Identify("Bearer b").value();
+  EXPECT_EQ(std::tuple(a.name, a.client), std::tuple(b.name, b.client));
+  EXPECT_EQ(a.rights.to_string() + " " + b.rights.to_string(), "10001 01000");
+  EXPECT_TRUE(tokens.Identify("Bearer c#")->rights.all());
+  EXPECT_THAT(tokens.Names(), ElementsAre("pool-a", "pool-a", "unnamed", "unnamed"));
+  EXPECT_FALSE(tokens.Identify("Bearer b may=keys name=pool-a").ok());
+}
+
+TEST(Tokens, ALineThatCouldGiveMoreThanWasMeantIsRefused) {
+  const test::TempFolder folder;
+  for (const std::string line : {"t may=", "t may=verify,", "t may=verify, hash", "t may=secret", "t mya=verify",
+                                 "t may=verify may=hash", "t name=", "t name=a name=b", "t name=se\"cret",
+                                 "t name=unnamed", "name=secret", "may=verify secret", "first may=verify"}) {
+    Tokens tokens(folder.Write("tokens", "first\n" + line));
+    EXPECT_THAT(tokens.Load().ToString(), AllOf(HasSubstr("tokens:2: "), Not(HasSubstr("cret")))) << line;
+  }
 }
 
 }  // namespace

@@ -156,7 +156,7 @@ TEST_F(RudeClients, AnswersThatNobodyReadsAreCountedBoundedAndGivenBack) {
           Eventually([&] { return Metric(R"(rxhash_item_errors_total{reason="key_missing"})") >= errors + 12'000; }));
     }
     EXPECT_TRUE(Eventually([&] { return Cuts("grpc", "memory_limit") > earlier_cuts && InFlight() <= 4 * kMiB; }));
-    EXPECT_GT(InFlight("sending"), 0);
+    EXPECT_TRUE(Eventually([&] { return InFlight("sending") > 0; }));  // The last answer may be under way.
     EXPECT_TRUE(StreamAnswers());
     calls.clear();
     EXPECT_TRUE(Eventually([&] { return InFlight() == 0 && Metric("rxhash_open_requests") == 1; }));

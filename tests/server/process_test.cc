@@ -170,6 +170,29 @@ TEST(Process, LogsHoldUsersTextAsTextAndNoToken) {
   }
 }
 
+TEST(Process, EveryLineAboutACallHasItsClientAndRequestId) {
+  const TempFolder folder;
+  const auto process = MustStart({"--log-format=json", "--log-level=debug", "--token-file",
+                                  folder.Write("tokens", "secret name=pool-a may=verify\n")});
+  Stub stub(Connect(process->address()));
+  const auto as = [](const char* id) {
+    return [id](grpc::ClientContext& call) {
+      call.AddMetadata("authorization", "Bearer secret");
+      call.AddMetadata("x-request-id", id);
+    };
+  };
+  Invoke(stub, &Stub::Verify, Parse<v1::VerifyRequest>("items {}"), as("one"));
+  Invoke(stub, &Stub::Hash, {}, as("t\"wo"));
+  EXPECT_EQ(process->Stop(), 0);
+  std::vector<std::string> lines;
+  for (const absl::string_view line : absl::StrSplit(process->Log(), '\n', absl::SkipEmpty())) {
+    const auto entry = nlohmann::json::parse(line);
+    if (entry.value("client", "") == "pool-a")
+      lines.push_back(entry.value("message", "") + " " + entry.value("request_id", ""));
+  }
+  EXPECT_THAT(lines, ::testing::ElementsAre("item failed one", "call one", "call refused t\"wo", "call t\"wo"));
+}
+
 TEST(Process, AComplaintAboutSettingsHoldsNoControlCharacter) {
   const TempFolder folder;
   EXPECT_THAT(StartFailure({"--token-file", folder.Write("\xc3\xa9 \x1b \xc2\x9b", "")}),

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -42,7 +43,14 @@ std::string HeaderField(const std::string& name, const std::string& value) {
 
 }  // namespace
 
-RawConnection::RawConnection(const std::string& address) : socket_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+RawConnection::RawConnection(const std::string& address)
+    : socket_(socket(address.starts_with("unix:") ? AF_UNIX : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  if (address.starts_with("unix:")) {
+    sockaddr_un file{.sun_family = AF_UNIX};
+    address.copy(file.sun_path, sizeof file.sun_path - 1, address.find(':') + 1);
+    connected_ = connect(socket_, reinterpret_cast<const sockaddr*>(&file), sizeof file) == 0;
+    return;
+  }
   const auto port = static_cast<uint16_t>(std::stoi(address.substr(address.rfind(':') + 1)));
   const sockaddr_in peer{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
   connected_ = connect(socket_, reinterpret_cast<const sockaddr*>(&peer), sizeof peer) == 0;

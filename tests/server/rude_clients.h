@@ -7,7 +7,7 @@
 
 namespace rxhash::test {
 
-// A TCP connection to the port of `address` that says nothing unless told to.
+// A connection to the port of `address`, or to unix:PATH, that says nothing unless told to.
 class RawConnection {
  public:
   explicit RawConnection(const std::string& address);

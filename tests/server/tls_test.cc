@@ -113,6 +113,16 @@ TEST_F(CertificateFiles, ShowTheFirstExpiryOfTheChainInUse) {
   EXPECT_NEAR(days_left(), 2, 0.1);
 }
 
+TEST_F(CertificateFiles, NearTheirEndOrRefusedAreProblems) {
+  ServeChain(Pem("other"));
+  EXPECT_EQ(Metric(R"(rxhash_problems{code="certificate_expiring"})"), 0);
+  ASSERT_FALSE(Reload(Pem("expired")).ok());
+  EXPECT_EQ(Metric(R"(rxhash_reload_failed{file="certificate"})"), 1);
+  ASSERT_EQ(Reload(Pem("direct")), absl::OkStatus());
+  EXPECT_EQ(Metric(R"(rxhash_reload_failed{file="certificate"})"), 0);
+  EXPECT_EQ(Metric(R"(rxhash_problems{code="certificate_expiring"})"), 1);
+}
+
 TEST_F(CertificateFiles, ThatAreShorterAndWholeReplaceAChain) {
   ServeChain(Pem("leaf") + Pem("middle") + Pem("root"));
   for (const std::string& shorter : {Pem("direct"), Pem("other")}) {
