@@ -9,7 +9,8 @@
 namespace rxhash {
 namespace {
 
-nlohmann::json NodeOf(JsonValue value) {
+// Takes the text of a string.
+nlohmann::json NodeOf(JsonValue& value) {
   switch (value.type) {
     case JsonValue::Type::kBoolean:
       return value.text == "true";
@@ -33,7 +34,7 @@ class TreeBuilder final : public JsonReader {
 
   absl::Status OnValue(JsonValue value) override {
     nlohmann::json& place = !open_.empty() && open_.back()->is_array() ? open_.back()->emplace_back() : *named_;
-    place = NodeOf(std::move(value));
+    place = NodeOf(value);
     if (place.is_structured()) open_.push_back(&place);
     return absl::OkStatus();
   }
