@@ -82,7 +82,7 @@ std::string TimeOf(const monero::Header& header) {
 std::string TimeNow() { return UtcText(absl::Now()); }
 
 std::string WithCommas(std::string digits) {
-  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
+  for (size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
   return digits;
 }
 
