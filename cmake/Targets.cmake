@@ -1,4 +1,8 @@
-# The kinds of target. Each takes a name, SOURCES and LIBRARIES.
+# This folder holds what the CMakeLists.txt files share. Toolchain.cmake chooses compilers and flags, this file defines
+# the kinds of target, Install.cmake lays out an installation, and Packaging.cmake turns that into a tarball and Debian
+# packages. The other scripts run at install time or are installed. client/bindings makes the Python and npm packages.
+#
+# Each kind of target takes a name, SOURCES and LIBRARIES.
 
 # A static library whose headers are included by their path from the repository's root.
 function(rxhash_library name)

@@ -54,7 +54,7 @@ if(NOT nvcc_error STREQUAL "")
                  "Install a CUDA toolkit that supports this system. It said: ${nvcc_error}")
   unset(CMAKE_CUDA_COMPILER CACHE)  # So that the next configuration looks again.
 elseif(RXHASH_CUDA AND CMAKE_CUDA_COMPILER)
-  # Machine code for Turing to Blackwell; the driver compiles Hopper's PTX for any other later card.
+  # Machine code for Turing to Blackwell; the driver compiles Hopper's PTX for any other later GPU.
   if("$ENV{CUDAARCHS}" STREQUAL "")
     set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90;100-real;120-real" CACHE STRING "GPU architectures")
   endif()

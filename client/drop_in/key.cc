@@ -7,6 +7,7 @@
 #include "client/drop_in/processor.h"
 #include "client/drop_in/remote.h"
 #include "engine/cpu/backend.h"
+#include "engine/system/status.h"
 
 namespace rxhash::compat {
 namespace {
@@ -53,10 +54,9 @@ absl::StatusOr<std::unique_ptr<CacheObject>> CacheObject::Create() {
   auto cache = std::make_unique<CacheObject>();
   if (Remote::Get() != nullptr) return cache;
   // Only this call can report a lack of memory.
-  absl::StatusOr<cpu::Mapping> pages = cpu::AllocatePages(randomx::kCacheSize, {.huge = false}, "a cache");
-  if (!pages.ok()) return pages.status();
+  RXHASH_ASSIGN_OR_RETURN(cpu::Mapping pages, cpu::AllocatePages(randomx::kCacheSize, {.huge = false}, "a cache"));
   const Lock lock(cache->mutex_);
-  cache->reserved_ = *std::move(pages);
+  cache->reserved_ = std::move(pages);
   return cache;
 }
 

@@ -5,13 +5,14 @@
 #include "client/drop_in/notice.h"
 #include "client/drop_in/processor.h"
 #include "client/drop_in/remote.h"
+#include "engine/system/status.h"
 
 namespace rxhash::compat {
 
 absl::StatusOr<std::unique_ptr<MachineObject>> MachineObject::Create(const randomx::Algorithm& algorithm, Mode mode) {
   std::unique_ptr<MachineObject> machine(new MachineObject(algorithm, mode));
   if (Remote::Get() != nullptr) return machine;
-  if (absl::Status status = machine->ReadyWorker(); !status.ok()) return status;
+  RXHASH_RETURN_IF_ERROR(machine->ReadyWorker());
   return machine;
 }
 
@@ -40,10 +41,8 @@ Hash256 MachineObject::Hash(ByteSpan input, std::optional<ByteSpan> next_input) 
 absl::Status MachineObject::ReadyWorker() {
   // After a fork both processes would write their programs to the same memory.
   if (worker_process_ == getpid()) return absl::OkStatus();
-  const absl::StatusOr<const Processor*> processor = Processor::Get();
-  absl::StatusOr<std::unique_ptr<Worker>> worker = processor.ok() ? (*processor)->NewWorker() : processor.status();
-  if (!worker.ok()) return worker.status();
-  worker_ = *std::move(worker);
+  RXHASH_ASSIGN_OR_RETURN(const Processor* processor, Processor::Get());
+  RXHASH_ASSIGN_OR_RETURN(worker_, processor->NewWorker());
   worker_process_ = getpid();
   return absl::OkStatus();
 }

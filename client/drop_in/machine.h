@@ -1,4 +1,11 @@
-// RandomX's virtual machine objects.
+// This folder is our librandomx.so.0, which programs such as monerod load in place of RandomX's own library.
+//
+// interface.cc has RandomX's C functions, and gives each of its three handles an object: a cache (key.h), a dataset
+// (dataset.h) and a virtual machine (this file). A machine computes each hash on the caller's thread, with the CPU
+// engine's fastest code (processor.h); there is no scheduler and no GPU. If the environment names a server
+// (settings.h), the machine asks that first (remote.h), through a separate process that holds gRPC (relay_process.h,
+// relay_socket.h). RandomX's interface cannot report a failure, so the library computes locally when the server fails,
+// and writes what happened to standard error (notice.h).
 #pragma once
 
 #include <sys/types.h>

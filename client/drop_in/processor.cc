@@ -7,6 +7,7 @@
 #include "engine/cpu/self_check.h"
 #include "engine/cpu/workers.h"
 #include "engine/randomx/rounding.h"
+#include "engine/system/status.h"
 
 namespace rxhash::compat {
 namespace {
@@ -26,10 +27,9 @@ absl::StatusOr<const Processor*> Processor::Get() {
   const Lock lock(processor_mutex);
   if (chosen_processor != nullptr) return chosen_processor;
   const randomx::ScopedRounding callers_rounding(0);
-  const absl::StatusOr<cpu::ChosenPath> chosen = cpu::ChoosePath({}, cpu::ChooseAes(true));
-  if (!chosen.ok()) return chosen.status();
-  if (chosen->path == cpu::CodePath::kInterpreter) Notice("using the slow interpreter (" + chosen->reason + ")");
-  chosen_processor = new Processor(chosen->path);
+  RXHASH_ASSIGN_OR_RETURN(const cpu::ChosenPath chosen, cpu::ChoosePath({}, cpu::ChooseAes(true)));
+  if (chosen.path == cpu::CodePath::kInterpreter) Notice("using the slow interpreter (" + chosen.reason + ")");
+  chosen_processor = new Processor(chosen.path);
   return chosen_processor;
 }
 
@@ -43,9 +43,8 @@ absl::StatusOr<cpu::Mapping> Processor::AllocateDataset() const {
 }
 
 absl::StatusOr<cpu::ItemComputer> Processor::Compile(std::shared_ptr<const randomx::Cache> cache) const {
-  absl::StatusOr<cpu::ItemComputer> computer = cpu::ItemComputer::Compile(std::move(cache), tuning_.shapes);
-  if (!computer.ok()) return computer;
-  if (absl::Status status = computer->Check(); !status.ok()) return status;
+  RXHASH_ASSIGN_OR_RETURN(cpu::ItemComputer computer, cpu::ItemComputer::Compile(std::move(cache), tuning_.shapes));
+  RXHASH_RETURN_IF_ERROR(computer.Check());
   return computer;
 }
 

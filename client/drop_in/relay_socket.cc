@@ -9,6 +9,7 @@
 #include <climits>
 
 #include "engine/crypto/bytes.h"
+#include "engine/system/status.h"
 
 namespace rxhash::compat {
 namespace {
@@ -30,17 +31,17 @@ absl::StatusOr<std::pair<RelaySocket, RelaySocket>> RelaySocket::Pair() {
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) {
     return absl::ErrnoToStatus(errno, "cannot make a socket");
   }
+  // Both are adopted before either is checked, so that neither stays open after a failure.
   absl::StatusOr<RelaySocket> first = Adopt(ends[0]);
   absl::StatusOr<RelaySocket> second = Adopt(ends[1]);
-  if (!first.ok()) return first.status();
-  if (!second.ok()) return second.status();
+  RXHASH_RETURN_IF_ERROR(first.status());
+  RXHASH_RETURN_IF_ERROR(second.status());
   return std::pair(*std::move(first), *std::move(second));
 }
 
 absl::StatusOr<RelaySocket> RelaySocket::Adopt(int descriptor) {
-  absl::StatusOr<cpu::GuardedDescriptor> guarded = cpu::GuardedDescriptor::Adopt(descriptor, "cannot keep a socket");
-  if (!guarded.ok()) return guarded.status();
-  return RelaySocket(*std::move(guarded));
+  RXHASH_ASSIGN_OR_RETURN(auto guarded, cpu::GuardedDescriptor::Adopt(descriptor, "cannot keep a socket"));
+  return RelaySocket(std::move(guarded));
 }
 
 bool RelaySocket::IsConnected() const {

@@ -12,12 +12,10 @@ namespace {
 // Our end, and the relay's, which holds the request. Fails with InvalidArgument if that is too long.
 absl::StatusOr<std::pair<RelaySocket, RelaySocket>> SocketsWithRequest(const randomx::Algorithm& algorithm,
                                                                        ByteSpan key, ByteSpan input) {
-  auto sockets = RelaySocket::Pair();
-  if (!sockets.ok()) return sockets;
-  absl::Status status = sockets->first.Send(RelayMessage::Kind::kAlgorithm, algorithm.name);
-  status.Update(sockets->first.Send(RelayMessage::Kind::kKey, AsText(key)));
-  status.Update(sockets->first.Send(RelayMessage::Kind::kInput, AsText(input)));
-  if (!status.ok()) return status;
+  RXHASH_ASSIGN_OR_RETURN(auto sockets, RelaySocket::Pair());
+  RXHASH_RETURN_IF_ERROR(sockets.first.Send(RelayMessage::Kind::kAlgorithm, algorithm.name));
+  RXHASH_RETURN_IF_ERROR(sockets.first.Send(RelayMessage::Kind::kKey, AsText(key)));
+  RXHASH_RETURN_IF_ERROR(sockets.first.Send(RelayMessage::Kind::kInput, AsText(input)));
   return sockets;
 }
 
