@@ -16,7 +16,7 @@ install(FILES README.md DESTINATION share/doc/rxhash COMPONENT runtime)
 install(DIRECTORY docs deploy DESTINATION share/doc/rxhash COMPONENT runtime PATTERN __pycache__ EXCLUDE)
 install(CODE "set(source_dir \"${PROJECT_SOURCE_DIR}\")" SCRIPT cmake/InstallLinkedFiles.cmake COMPONENT runtime)
 install(DIRECTORY docs/examples DESTINATION share/doc/rxhash COMPONENT development
-        FILES_MATCHING PATTERN __pycache__ EXCLUDE PATTERN *.c PATTERN *.cc PATTERN *.py)
+        FILES_MATCHING PATTERN __pycache__ EXCLUDE PATTERN *.c PATTERN *.cc PATTERN *.py PATTERN *.mjs)
 
 # For find_package(rxhash). Each of its components has an export of its own, since each has other needs.
 function(rxhash_export component)

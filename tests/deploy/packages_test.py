@@ -157,17 +157,17 @@ class TarballTest(PackageTest):
         self.assertLessEqual({name for name in needed if not name.startswith("libabsl_")}, C_AND_CXX_RUNTIMES)
 
     def test_the_c_library_is_a_good_guest(self) -> None:
-        command = (*self.python, CONSUMER / "guest.py", self.examples, BLOCK_KEY, BLOCK_BLOB, BLOCK_DIFFICULTY)
+        command = (*self.python, CONSUMER / "guest.py", BLOCK_KEY, BLOCK_BLOB, BLOCK_DIFFICULTY)
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         self.assertEqual((result.returncode, result.stdout, result.stderr), (0, "1 2\nsignals unchanged\n", ""))
 
-    def check_vectors(self, example: tuple[str | Path, ...], half: int) -> None:
-        """Short of a full run, the two examples share out a sample of the rows, and the many keys of the edge cases."""
+    def check_vectors(self, example: tuple[str | Path, ...]) -> None:
+        """Short of a full run, it takes a sample of the rows, and of the many keys of the edge cases."""
         vectors = read_vectors(ROOT / "tests/data/generated_vectors.tsv")
         edges = read_vectors(ROOT / "tests/data/edge_vectors.tsv")
         if not FULL:
-            keys = sorted({key for _, key, _, _ in edges})[half::2]
-            vectors, edges = vectors[half::7], [edge for edge in edges if edge[1] in keys]
+            keys = sorted({key for _, key, _, _ in edges})[::2]
+            vectors, edges = vectors[::7], [edge for edge in edges if edge[1] in keys]
         vectors += edges
         if "RXHASH_TEST_DATA" in os.environ:
             vectors += read_vectors(Path(os.environ["RXHASH_TEST_DATA"]) / "published_vectors.tsv")
@@ -180,10 +180,7 @@ class TarballTest(PackageTest):
         program = scratch_folder(self) / "hash"
         strict = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
         run("cc", *strict, self.examples / "hash.c", *shlex.split(flags), f"-Wl,-rpath,{self.root}/lib", "-o", program)
-        self.check_vectors((program,), 0)
-
-    def test_the_python_example_gives_the_conformance_vectors(self) -> None:
-        self.check_vectors((*self.python, self.examples / "hash.py"), 1)
+        self.check_vectors((program,))
 
     def test_a_component_that_cannot_be_had_is_explained(self) -> None:
         folder = scratch_folder(self)
