@@ -112,8 +112,14 @@ class JsonRows final : public RowReader {
 
   // Gives what is left: nothing, or the start of an object that is not closed.
   std::string_view TakeObjects(std::string_view text, const Channel& channel) {
+    constexpr size_t kMostRows = 10'000;  // They all wait in memory.
     while (true) {
       text.remove_prefix(FindObject(text));
+      if (ready_.size() >= kMostRows && !text.empty()) {
+        Add(objects_.Faulty(text_.line_number(),
+                            absl::StrCat("a log's line is read only to its ", kMostRows, "th share")));
+        return "";
+      }
       JsonCutter cutter;
       const size_t last = std::ranges::find_if(text, [&cutter](char c) { return cutter.Feed(c); }) - text.begin();
       if (last == text.size()) return text;

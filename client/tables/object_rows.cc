@@ -26,11 +26,11 @@ absl::Status CheckVersion(const JsonObject& request) {
 
 std::optional<Row> ObjectRows::RowOf(int64_t line_number, JsonObject object, const Channel& channel, bool is_log) {
   const std::string method = object.Text("method");
-  if (needs_.verifies && sessions_.Absorb(object, channel)) return std::nullopt;
-  const auto names_a_proof = [&] { return Layout::NamesAProof(object.Names(), needs_); };
+  const bool names_a_proof = Layout::NamesAProof(object.Names(), needs_);
+  if (needs_.verifies && sessions_.Absorb(object, channel, names_a_proof)) return std::nullopt;
   const bool is_traffic = channel.direction != 0;  // It may be a miner's own words, of which only a submit counts.
 
-  if (needs_.verifies && method == "submit" && (is_traffic || sessions_.has_begun() || !names_a_proof())) {
+  if (needs_.verifies && method == "submit" && (is_traffic || sessions_.has_begun() || !names_a_proof)) {
     absl::Status fault;
     const JsonObject share = sessions_.Join(object, channel, fault);
     if (!fault.ok()) return Faulty(line_number, fault.message(), share);
@@ -50,9 +50,9 @@ std::optional<Row> ObjectRows::RowOf(int64_t line_number, JsonObject object, con
   } else if (method == "submit_block" || method == "submitblock") {
     has_requests_ = true;
     RenameParameter(object, "", needs_.verifies ? "block" : "blob");
-  } else if (!absl::StrContains(method, "submit") && !names_a_proof()) {
-    const bool is_reply = has_requests_ && method.empty() && object.Find("id") && object.Find("jsonrpc");
-    if (is_reply || (is_log && std::ranges::count(object.Names(), "nonce") == 0)) return std::nullopt;
+  } else if (!absl::StrContains(method, "submit") && !names_a_proof) {
+    if (has_requests_ && IsReply(object)) return std::nullopt;
+    if (is_log && std::ranges::count(object.Names(), "nonce") == 0) return std::nullopt;
   }
   return Pick(line_number, object);
 }

@@ -8,18 +8,27 @@
 namespace rxhash::tables {
 namespace {
 
-// `widest` is the line that is most like a header.
-absl::Status NoProof(const Header& widest, const TableNeeds& needs) {
-  std::string message =
-      absl::StrCat("the table has no blob, and so no proof to check: no header line has a column named ",
-                   needs.verifies ? "input, blob or block" : "input or blob");
-  if (widest.names.size() > 1) {
-    absl::StrAppend(&message, ". It has ", Listed(widest.names),
-                    "; if one of them is the hashing blob, give --column blob=NAME");
-  } else if (!widest.names.empty() && Layout::NamesAProof(absl::StrSplit(widest.names[0], ' '), needs)) {
-    message += "; put tabs, commas or semicolons between the columns";
+// `titles` are the file's first lines.
+absl::Status NoProof(const std::vector<std::string>& titles, const TableNeeds& needs) {
+  const std::string no_header =
+      absl::StrCat("no header line has a column named ", needs.verifies ? "input, blob or block" : "input or blob");
+  const auto is_bytes = [](const std::string& field) { return ReadHex("", field).value_or("").size() > 32; };
+  std::vector<std::string> widest;
+  for (const std::string& title : titles) {
+    std::vector<std::string> fields = AsHeader(title, needs).names;
+    if (fields.size() == 1 && Layout::NamesAProof(absl::StrSplit(title, absl::MaxSplits(' ', kMaxFieldCount)), needs)) {
+      return absl::InvalidArgumentError(no_header + "; put tabs, commas, semicolons or | between the columns");
+    }
+    if (widest.size() < 2 && std::ranges::any_of(fields, is_bytes)) {
+      return absl::InvalidArgumentError(no_header +
+                                        "; begin with a line of names, as PostgreSQL's COPY does with HEADER");
+    }
+    if (fields.size() > widest.size()) widest = std::move(fields);
   }
-  return absl::InvalidArgumentError(message);
+  const std::string advice =
+      absl::StrCat(". It has ", Listed(widest), "; if one of them is the hashing blob, give --column blob=NAME");
+  return absl::InvalidArgumentError(
+      absl::StrCat("the table has no blob, and so no proof to check: ", no_header, widest.size() > 1 ? advice : ""));
 }
 
 }  // namespace
@@ -41,7 +50,7 @@ absl::Status Rows::Begin(std::istream& stream) {
 absl::StatusOr<std::unique_ptr<RowReader>> Rows::OpenReader() {
   constexpr int kMostTitles = 10;
   constexpr int kMostOtherLines = 100'000;
-  Header widest;
+  std::vector<std::string> titles;
   for (int title_count = 0; title_count < kMostOtherLines;) {
     const bool is_near_top = title_count <= kMostTitles;
     text_->SkipToLineStart();
@@ -56,6 +65,8 @@ absl::StatusOr<std::unique_ptr<RowReader>> Rows::OpenReader() {
     if (Trimmed(*line).empty()) continue;
     if (line->starts_with("-[ RECORD "))
       return absl::InvalidArgumentError("this is psql's expanded display; turn it off with \\x");
+    if (line->starts_with("INSERT INTO "))
+      return absl::InvalidArgumentError("this is SQL; run pg_dump without --inserts");
     Header header = AsHeader(*line, needs_);
     if ((is_near_top || header.is_dump) && Layout::NamesAProof(header.names, needs_)) {
       if (title_count > 0)
@@ -65,10 +76,11 @@ absl::StatusOr<std::unique_ptr<RowReader>> Rows::OpenReader() {
     const bool is_log = NamesOurFields(*line, needs_) || SplitLogLine(*line).kind == LogLine::Kind::kRead;
     if (is_log && !IsComment(*line)) return OpenJson(*text_, needs_, sessions_, line);
     ++passed_over_count_;
-    if (!IsComment(*line)) ++title_count;
-    if ((is_near_top || header.is_dump) && header.names.size() > widest.names.size()) widest = std::move(header);
+    if (IsComment(*line)) continue;
+    ++title_count;
+    if (is_near_top) titles.push_back(*line);
   }
-  return NoProof(widest, needs_);
+  return NoProof(titles, needs_);
 }
 
 std::optional<Row> Rows::Unfinished() const {

@@ -27,7 +27,15 @@ bool HasAShare(const JsonObject& message) {
 
 }  // namespace
 
-bool Sessions::Absorb(const JsonObject& message, const Channel& channel) {
+bool IsReply(const JsonObject& message) {
+  return !message.Find("method") && message.Find("id") &&
+         std::ranges::any_of(message.fields, [](const JsonField& field) {
+           return field.name == "jsonrpc" || field.name == "error" || field.parents == "result." ||
+                  field.parents == "error.";
+         });
+}
+
+bool Sessions::Absorb(const JsonObject& message, const Channel& channel, bool names_a_proof) {
   const std::string method = message.Text("method");
   if (method == "login") {
     NoteLoginRequest(message, channel);
@@ -41,11 +49,8 @@ bool Sessions::Absorb(const JsonObject& message, const Channel& channel) {
   } else if (method.empty() && message.Find("result.job_id") && message.Find("result.blob")) {  // The reply to getjob.
     NoteJob(message, "result.", message.Text("result.id"), channel);
   } else if (method != "keepalived" && method != "getjob") {
+    if (names_a_proof || !IsReply(message)) return false;
     // Alone, a reply may be that of a failed call whose result should have been a row.
-    constexpr std::string_view kOfAReply[] = {"id",   "jsonrpc", "result", "error",
-                                              "code", "message", "status", "extensions"};
-    const auto is_of_a_reply = [&](const JsonField& field) { return std::ranges::count(kOfAReply, field.name) > 0; };
-    if (!message.Find("id") || !std::ranges::all_of(message.fields, is_of_a_reply)) return false;
     if (!has_begun() && !(message.Find("result.status") && message.Find("error"))) return false;
     NoteReply(message, channel);
   }

@@ -43,6 +43,9 @@ class RecentMap {
   size_t bytes_ = 0;
 };
 
+// Whether it has the shape of a JSON-RPC reply.
+bool IsReply(const JsonObject& message);
+
 class Sessions {
  public:
   // Sessions go on from one file to the next, as they do when a log is rotated.
@@ -52,7 +55,7 @@ class Sessions {
   bool has_begun() const { return time_ > 0; }
 
   // Takes note of a message that is no share, such as a login, a job or a reply. False for any other object.
-  bool Absorb(const JsonObject& message, const Channel& channel);
+  bool Absorb(const JsonObject& message, const Channel& channel, bool names_a_proof);
 
   // Gives the fields of a submit's row: who sent it, its nonce and its claims, and its job's. Nothing else that the
   // miner wrote counts. If the job is missing or ambiguous the fields lack it, and `fault` says so.

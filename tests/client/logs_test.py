@@ -42,7 +42,7 @@ def submit(session: str, job_id: str, nonce: object, **more: object) -> Message:
 
 
 ACCEPTED = {"id": 2, "jsonrpc": "2.0", "error": None, "result": {"status": "OK"}}
-REJECTED = {"id": 2, "jsonrpc": "2.0", "error": {"code": -1, "message": "Low difficulty share"}}
+REJECTED = {"id": 2, "jsonrpc": "2.0", "error": {"code": -1, "message": "Low difficulty share"}, "took": 1}
 
 # Two miners whose jobs have the same ids, and differ.
 TWO_MINERS = [
@@ -201,6 +201,10 @@ class LogsTest(unittest.TestCase):
         run = self.verify(f'{STAMP} start {{"port": 1}}\n{STAMP} share {share} ok\n{STAMP} {{"load": 2}}\n')
         self.assertEqual(self.sent(), [(blob(1, "00000001"), "5")])
         self.assertIn("1 row: 1 valid; 2 lines passed over", run.stderr)
+
+    def test_a_line_with_too_many_shares_says_so(self) -> None:
+        run = self.verify(f"{STAMP} " + '{"nonce":1}' * 10_005, "--summary-by=miner", "--json", status=2)
+        self.assertEqual(run.objects[0]["errors"], 10_001)
 
     def test_saved_requests_to_monerod(self) -> None:
         def calc_pow(version: int) -> Message:

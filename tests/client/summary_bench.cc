@@ -4,11 +4,11 @@
 #include <sys/resource.h>
 
 #include <cstdio>
+#include <ctime>
 #include <random>
 
 #include "absl/strings/numbers.h"
 #include "client/tables/summary.h"
-#include "engine/system/clock.h"
 
 namespace {
 
@@ -30,7 +30,6 @@ int main(int argc, char** argv) {
   rxhash::tables::Judgement share{.hashes = {{}}, .work = {{100'000}}};
   share.result.set_verdict(rxhash::v1::VERDICT_VALID);
   const double bytes_before = PeakBytes();
-  const rxhash::Time start = std::chrono::steady_clock::now();
   rxhash::tables::Summary summary;
   for (int64_t row = 1; row <= row_count; ++row) {
     const std::array<uint64_t, 4> words = {random(), random(), random(), random() >> 17};
@@ -41,8 +40,8 @@ int main(int argc, char** argv) {
   for (const auto& [miner, tally] : summary.WorstFirst()) repeat_count += tally.repeated;
 
   const double bytes = PeakBytes() - bytes_before;
-  std::printf("%ld rows, %ld repeats: %.0f MiB at the peak, %.1f bytes a row, %.1f s\n", row_count, repeat_count,
-              bytes / (1 << 20), bytes / static_cast<double>(row_count),
-              rxhash::ToSeconds(std::chrono::steady_clock::now() - start));
+  std::printf("%ld rows, %ld repeats: %.0f MiB at the peak, %.1f bytes a row, %.1f s of processor time\n", row_count,
+              repeat_count, bytes / (1 << 20), bytes / static_cast<double>(row_count),
+              static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
   return repeat_count == row_count / kRowsPerRepeat ? 0 : 1;
 }
