@@ -8,9 +8,10 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <random>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/tables/cells.h"
 #include "engine/system/status.h"
 
 namespace rxhash::cli {
@@ -18,12 +19,14 @@ namespace rxhash::cli {
 absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const std::vector<std::string>& flags) {
   const std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("rxhashd");
   if (access(program.c_str(), X_OK) != 0) return absl::NotFoundError(program + ": " + std::strerror(errno));
-  std::vector<const char*> arguments = {program.c_str(), "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0",
-                                        "--log-level=warning"};
+  std::unique_ptr<LocalServer> server(new LocalServer);
+  // Not in TMPDIR, which may be longer than a socket's path can be.
+  server->socket_path_ = absl::StrCat("/tmp/rxhash-", getpid(), "-", absl::Hex(std::random_device()()), ".sock");
+  const std::string listen = "--listen=" + server->address();
+  std::vector<const char*> arguments = {program.c_str(), listen.c_str(), "--metrics-listen=off", "--log-level=warning"};
   for (const std::string& flag : flags) arguments.push_back(flag.c_str());
   arguments.push_back(nullptr);
 
-  std::unique_ptr<LocalServer> server(new LocalServer);
   int pipe_ends[2];
   server->log_ = std::tmpfile();
   if (server->log_ == nullptr || pipe2(pipe_ends, O_CLOEXEC) != 0) return absl::InternalError(std::strerror(errno));
@@ -31,7 +34,7 @@ absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const std::vecto
   server->output_ = fdopen(pipe_ends[0], "r");
   server->pid_ = fork();
   if (server->pid_ == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);  // It then removes its own socket.
     dup2(log, STDERR_FILENO);
     dup2(pipe_ends[1], STDOUT_FILENO);
     execv(arguments[0], const_cast<char* const*>(arguments.data()));
@@ -43,13 +46,10 @@ absl::StatusOr<std::unique_ptr<LocalServer>> LocalServer::Start(const std::vecto
   return server;
 }
 
-// The server prints "grpc HOST:PORT" and, in time, "ready".
 absl::Status LocalServer::AwaitReady() {
   char line[1024];
   while (std::fgets(line, sizeof line, output_) != nullptr) {
-    const std::string_view text = tables::Trimmed(line);
-    if (text == "ready") return absl::OkStatus();
-    if (text.starts_with("grpc ")) address_ = text.substr(text.find(' ') + 1);
+    if (std::string_view(line) == "ready\n") return absl::OkStatus();
   }
   const std::vector<std::string> lines = TakeLogLines();
   return absl::FailedPreconditionError("rxhashd did not start: " + (lines.empty() ? "no message" : lines.back()));
@@ -70,6 +70,7 @@ LocalServer::~LocalServer() {
   if (pid_ > 0) {
     kill(pid_, SIGKILL);
     waitpid(pid_, nullptr, 0);
+    unlink(socket_path_.c_str());
   }
   for (FILE* file : {output_, log_}) {
     if (file != nullptr) std::fclose(file);

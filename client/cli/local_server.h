@@ -1,4 +1,4 @@
-// The rxhashd that is installed beside this program, run on loopback for one command or measurement.
+// The rxhashd that is installed beside this program, run on a Unix socket for one command or measurement.
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +12,7 @@
 
 namespace rxhash::cli {
 
-// The server is killed when this is destroyed, or when the thread that started it ends.
+// The server ends when this is destroyed, or when the thread that started it ends.
 class LocalServer {
  public:
   // Waits until it is ready. If it exits instead, the error is its last line.
@@ -24,7 +24,7 @@ class LocalServer {
   // The warnings and errors that it has logged since the last call, such as a GPU that failed to open.
   std::vector<std::string> TakeLogLines();
 
-  const std::string& address() const { return address_; }
+  std::string address() const { return "unix:" + socket_path_; }
 
  private:
   LocalServer() = default;
@@ -34,7 +34,7 @@ class LocalServer {
   FILE* output_ = nullptr;
   FILE* log_ = nullptr;
   off_t log_bytes_taken_ = 0;
-  std::string address_;
+  std::string socket_path_;
 };
 
 }  // namespace rxhash::cli

@@ -1,8 +1,10 @@
 """Each command of rxhash against a real rxhashd."""
 
 import hashlib
+import json
 import os
 import subprocess
+import time
 import unittest
 from pathlib import Path
 from typing import ClassVar
@@ -16,7 +18,9 @@ from deploy_support import (
     BLOCK_KEY,
     ROOT,
     VERIFY_BLOCK,
+    background,
     needs,
+    read_until,
     run,
     scratch_folder,
     serve,
@@ -162,6 +166,18 @@ class CommandsTest(unittest.TestCase):
         )
         self.assertEqual(left.stdout, b"")
 
+    def test_a_local_server_leaves_no_socket_however_the_command_ends(self) -> None:
+        command = ("env", "RXHASH_SELF_TEST=false", BIN / "rxhash", "--server=local", "info", "--json")
+        self.assertFalse(Path(json.loads(run(*command))["server"].removeprefix("unix:")).exists())
+        with background(*command, "--watch", stderr=subprocess.DEVNULL) as watcher:
+            socket = Path(json.loads(read_until(watcher, "server")[0])["server"].removeprefix("unix:"))
+            self.assertTrue(socket.is_socket())
+            watcher.kill()
+        deadline = time.monotonic() + 120
+        while socket.exists():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.02)
+
     def test_a_generated_chain_is_valid_and_has_librandomxs_hashes(self) -> None:
         folder = f"--data_dir={scratch_folder(self)}"
         run(BIN / "chain_bench", "make", folder, "--blocks=5")
@@ -188,6 +204,16 @@ class CommandsTest(unittest.TestCase):
 
 
 class AccessTest(unittest.TestCase):
+    def test_a_token_that_may_only_verify_checks_a_file_on_a_unix_socket(self) -> None:
+        folder = scratch_folder(self)
+        (folder / "tokens").write_text("an-open-sesame-of-some-length name=pool-a may=verify\n")
+        token = f"--token-file={folder}/tokens"
+        server = self.enterContext(serve("--self-test=false", f"--listen=unix:{folder}/s", token)).grpc
+        verdicts = rxhash(server, token, "verify", "--file", ROOT / "docs/examples/blocks.tsv").firsts
+        self.assertEqual((server, verdicts), (f"unix:{folder}/s", ["valid", "valid"]))
+        (refusal,) = rxhash(server, token, "info", "--json", status=2).objects
+        self.assertEqual(refusal["reason"], "permission_denied")
+
     @needs("openssl")
     def test_tls_client_certificates_and_tokens(self) -> None:
         folder = scratch_folder(self)
