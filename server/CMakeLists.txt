@@ -24,6 +24,15 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${openapi})
 file(READ ${openapi} openapi)
 file(CONFIGURE OUTPUT openapi.inc CONTENT "R\"yaml(@openapi@)yaml\"" @ONLY)
 
+# And the files of its status page, as pairs of name and content.
+set(page_files "")
+foreach(name dom.mjs format.mjs icon.svg index.html main.mjs plot.mjs sections.mjs style.css)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS status/page/${name})
+  file(READ status/page/${name} content)
+  string(APPEND page_files "{\"${name}\", R\"page(${content})page\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT status_files.inc CONTENT "@page_files@" @ONLY)
+
 rxhash_library(rxhash_server
   SOURCES base/line_writer.cc base/log.cc base/process.cc
           config/endpoint.cc config/invocation.cc config/options.cc config/settings.cc config/tls.cc config/tokens.cc
@@ -31,6 +40,7 @@ rxhash_library(rxhash_server
           telemetry/metrics.cc telemetry/problems.cc telemetry/readings.cc
           api/call.cc api/context.cc api/info.cc api/methods.cc api/open_calls.cc
           json/message.cc json/one_hash.cc
+          status/history.cc status/status.cc status/totals.cc
           grpc/call.cc grpc/library_log.cc grpc/listener.cc grpc/service.cc grpc/verify_stream.cc
           http/api.cc http/batch.cc http/calc_pow.cc http/call.cc http/json_routes.cc http/listener.cc
           http/monitoring.cc http/seeded_routes.cc

@@ -8,6 +8,7 @@
 //   telemetry/  metrics and problems
 //   api/        a call of any protocol, and the proto's methods
 //   json/       requests in JSON
+//   status/     the status page
 //   grpc/, http/, pool/   one port's protocols each
 //
 // A share that comes by gRPC is read in grpc/service.cc, admitted in api/call.cc, and turned into an item in

@@ -84,10 +84,11 @@ class Addresses:
     metrics: str
     http: str = ""
     pool: str = ""
+    pid: int = 0
 
 
 @contextlib.contextmanager
 def serve(*arguments: str | Path, programs: Path = BIN) -> Iterator[Addresses]:
     """Runs rxhashd on the CPU, on free ports of loopback."""
     with background(programs / "rxhashd", *SMALL_SERVER, "--log-level=warning", *arguments) as process:
-        yield Addresses(**dict(line.split() for line in read_until(process, "ready")[:-1]))
+        yield Addresses(pid=process.pid, **dict(line.split() for line in read_until(process, "ready")[:-1]))
