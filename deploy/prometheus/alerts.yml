@@ -39,12 +39,31 @@ groups:
           summary: "The certificate of {{ $labels.instance }} expires within three days, or has expired."
           action: Renew it and send SIGHUP, or restart the pod. The log says if the new one was refused.
 
+      - alert: RxhashReloadFailed
+        expr: rxhash_reload_failed == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not reload its {{ $labels.file }}, and goes on with the old file."
+          action: The page /status says what is wrong with it. Mend it and send SIGHUP, since a restart would fail.
+
+      - alert: RxhashInvalidShares
+        # Over a fifth of a client's verdicts. The least count keeps a few bad shares of a quiet client from firing it.
+        expr: |
+          (sum by (instance, client) (increase(rxhash_client_verdicts_total{verdict!="valid"}[5m])) >= 20)
+            / sum by (instance, client) (increase(rxhash_client_verdicts_total[5m])) > 0.2
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the shares that {{ $labels.client }} sends to {{ $labels.instance }} are invalid."
+          action: Check the key (seed hash) and the algorithm that it sends. If those are right, one of its miners is cheating.
+
       - alert: RxhashWrongHashes
         expr: increase(rxhash_audit_mismatches_total[1h]) > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.device }} of {{ $labels.instance }} computed a wrong hash."
-          action: Check the card's ECC errors, clocks and cooling, and verify its recent proofs again elsewhere.
+          action: Check the GPU's ECC errors, clocks and cooling, and verify its recent proofs again elsewhere.
 
       - alert: RxhashDeviceOut
         expr: rxhash_device_healthy == 0
@@ -139,7 +158,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} started without {{ $value }} of its cards."
+          summary: "{{ $labels.instance }} started without {{ $value }} of its GPUs."
           action: rxhash info names them and says why. Free them and restart, or name the others in --gpus.
 
       - alert: RxhashKeyKernelsFailing
@@ -150,7 +169,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.device }} of {{ $labels.instance }} failed to make a key's kernel, and may be slow."
-          action: rxhash info gives the cause. Check the driver's installation and the host's free memory.
+          action: rxhash info gives the cause. Check the driver's installation and free host memory.
 
       - alert: RxhashDatasetDoesNotFit
         expr: rate(rxhash_light_hashes_total{reason="no_memory"}[5m]) > 0

@@ -56,7 +56,7 @@ tests:
           - exp_labels: {severity: critical, instance: a, device: gpu0}
             exp_annotations:
               summary: gpu0 of a computed a wrong hash.
-              action: Check the card's ECC errors, clocks and cooling, and verify its recent proofs again elsewhere.
+              action: Check the GPU's ECC errors, clocks and cooling, and verify its recent proofs again elsewhere.
 
   - interval: 1m
     input_series:
@@ -249,7 +249,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
-              summary: a started without 2 of its cards.
+              summary: a started without 2 of its GPUs.
               action: rxhash info names them and says why. Free them and restart, or name the others in --gpus.
 
   - interval: 1m
@@ -264,12 +264,13 @@ tests:
           - exp_labels: {severity: warning, instance: a, device: gpu0}
             exp_annotations:
               summary: gpu0 of a failed to make a key's kernel, and may be slow.
-              action: rxhash info gives the cause. Check the driver's installation and the host's free memory.
+              action: rxhash info gives the cause. Check the driver's installation and free host memory.
 
   - interval: 1h
     input_series:
       - {series: 'rxhash_certificate_expiry_timestamp_seconds{instance="a"}', values: 262800x2}
       - {series: 'rxhash_certificate_expiry_timestamp_seconds{instance="no-tls"}', values: 0x2}
+      - {series: 'rxhash_certificate_expiry_timestamp_seconds{instance="renewed"}', values: 262800 262800 8000000}
     alert_rule_test:
       - {eval_time: 1h, alertname: RxhashCertificateExpiring}
       - eval_time: 2h
@@ -279,3 +280,52 @@ tests:
             exp_annotations:
               summary: The certificate of a expires within three days, or has expired.
               action: Renew it and send SIGHUP, or restart the pod. The log says if the new one was refused.
+
+  - interval: 1m
+    input_series:
+      - {series: 'rxhash_certificate_expiry_timestamp_seconds{instance="expired"}', values: 60x10}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: RxhashCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: expired}
+            exp_annotations:
+              summary: The certificate of expired expires within three days, or has expired.
+              action: Renew it and send SIGHUP, or restart the pod. The log says if the new one was refused.
+
+  - interval: 1m
+    input_series:
+      - {series: 'rxhash_reload_failed{instance="a", file="tokens"}', values: 0 1x9 0x9}
+      - {series: 'rxhash_reload_failed{instance="a", file="certificate"}', values: 0x20}
+      - {series: 'rxhash_reload_failed{instance="mended at once", file="tokens"}', values: 0x3 1 0x15}
+    alert_rule_test:
+      - {alertname: RxhashReloadFailed, eval_time: 2m}
+      - alertname: RxhashReloadFailed
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, file: tokens}
+            exp_annotations:
+              summary: a could not reload its tokens, and goes on with the old file.
+              action: The page /status says what is wrong with it. Mend it and send SIGHUP, since a restart would fail.
+      - {alertname: RxhashReloadFailed, eval_time: 12m}
+
+  # At minute 10 a small client misses a key change. Its shares are 1% of the server's, and fewer than the bad ones
+  # that a large client always has.
+  - interval: 1m
+    input_series:
+      - {series: 'rxhash_client_verdicts_total{instance="a", client="small", verdict="valid"}', values: 0+100x10 1000x20}
+      - {series: 'rxhash_client_verdicts_total{instance="a", client="small", verdict="hash_mismatch"}', values: 0x10 50+50x20}
+      - {series: 'rxhash_client_verdicts_total{instance="a", client="small", verdict="low_difficulty"}', values: 0x10 50+50x20}
+      - {series: 'rxhash_client_verdicts_total{instance="a", client="large", verdict="valid"}', values: 0+10000x30}
+      - {series: 'rxhash_client_verdicts_total{instance="a", client="large", verdict="low_difficulty"}', values: 0+300x30}
+      - {series: 'rxhash_client_verdicts_total{instance="a", client="quiet", verdict="valid"}', values: 0x30}
+      - {series: 'rxhash_client_verdicts_total{instance="a", client="quiet", verdict="hash_mismatch"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: RxhashInvalidShares, eval_time: 10m}
+      - alertname: RxhashInvalidShares
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, client: small}
+            exp_annotations:
+              summary: 100% of the shares that small sends to a are invalid.
+              action: Check the key (seed hash) and the algorithm that it sends. If those are right, one of its miners is cheating.

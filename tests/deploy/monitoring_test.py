@@ -3,8 +3,10 @@
 import http.client
 import json
 import math
+import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 import unittest
@@ -13,11 +15,25 @@ from collections.abc import Callable
 from pathlib import Path
 
 import yaml
-from deploy_support import BIN, DEPLOY, VERIFY_BLOCK, background, needs, read_until, run, scratch_folder, serve
+from deploy_support import (
+    BIN,
+    BLOCK_BLOB,
+    BLOCK_DIFFICULTY,
+    BLOCK_KEY,
+    DEPLOY,
+    VERIFY_BLOCK,
+    background,
+    needs,
+    read_until,
+    run,
+    scratch_folder,
+    serve,
+)
 
 HERE = Path(__file__).parent
 DASHBOARD = DEPLOY / "grafana/dashboards/rxhash.json"
-RULES = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
+ALERTS = DEPLOY / "prometheus/alerts.yml"
+RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 
 PANELS_THAT_NEED_A_GPU = {"GPU time by stage"}
 VARIABLES = {"$instance": ".+", "$device": ".+", "$__rate_interval": "10m", "$__range": "10m"}
@@ -40,6 +56,12 @@ def wait_until(condition: Callable[[], bool]) -> None:
         time.sleep(0.25)
 
 
+def issue_certificate(folder: Path, days: int) -> None:
+    request = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=rxhash -days {days}"
+    names = "subjectAltName=IP:127.0.0.1"
+    run("openssl", *request.split(), "-addext", names, "-keyout", "tls.key", "-out", "tls.crt", cwd=folder)
+
+
 def dashboard_queries() -> list[tuple[str, str]]:
     """Each panel's or variable's name, with a query of its."""
     dashboard = json.loads(DASHBOARD.read_text())
@@ -58,16 +80,19 @@ def alert_selectors() -> list[tuple[str, str]]:
 
 
 class Prometheus:
-    """Runs with the shipped configuration, less its target and interval, until the test ends."""
+    """Runs with the shipped configuration, less its target and intervals, until the test ends.
+
+    An alert that would wait for up to two minutes fires at once.
+    """
 
     def __init__(self, test: unittest.TestCase, target: str) -> None:
         folder = scratch_folder(test)
         config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
-        config["global"]["scrape_interval"] = "1s"
+        config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         (job,) = config["scrape_configs"]
         job["static_configs"] = [{"targets": [target]}]
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-        shutil.copy(DEPLOY / "prometheus/alerts.yml", folder)
+        (folder / "alerts.yml").write_text(re.sub(r"for: [12]m\n", "for: 0s\n", ALERTS.read_text()))
         flags = (f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data")
         process = test.enterContext(
             background("prometheus", *flags, "--web.listen-address=127.0.0.1:0", stderr=subprocess.STDOUT)
@@ -80,31 +105,58 @@ class Prometheus:
         assert status == 200, f"{query}: {body}"
         return any(math.isfinite(float(series["value"][1])) for series in json.loads(body)["data"]["result"])
 
+    def firing(self) -> set[str]:
+        alerts = json.loads(get(self.address, "/api/v1/alerts")[1])["data"]["alerts"]
+        # On a slow machine a scrape may time out, which is no part of this test.
+        return {alert["labels"]["alertname"] for alert in alerts if alert["state"] == "firing"} - {"RxhashDown"}
+
     def without_data(self, queries: list[tuple[str, str]]) -> set[str]:
         return {name for name, query in queries if not self.has_data(query)}
 
 
 class MonitoringTest(unittest.TestCase):
     @needs("prometheus")
-    def test_every_query_returns_data_from_a_loaded_server(self) -> None:
-        tokens = scratch_folder(self) / "tokens"
-        tokens.write_text("a-token-for-the-monitoring-test\n")
-        server = self.enterContext(serve("--token-file", tokens, "--max-key-size=32"))
+    @needs("openssl")
+    def test_a_bad_day_fires_its_alerts_and_every_query_returns_data(self) -> None:
+        folder = scratch_folder(self)
+        tokens, token = folder / "tokens", folder / "token"
+        token.write_text("a-token-for-the-monitoring-test\n")
+        tokens.write_text("a-token-for-the-monitoring-test name=pool-a\n")
+        issue_certificate(folder, days=30)
+        tls = ("--tls-cert", folder / "tls.crt", "--tls-key", folder / "tls.key")
+        server = self.enterContext(serve(*tls, "--token-file", tokens, "--max-key-size=32"))
         prometheus = Prometheus(self, server.metrics)
         # A rate needs a sample from before the load.
         wait_until(lambda: prometheus.has_data("rxhash_build_info"))
 
-        stranger = (BIN / "rxhash", "--server", server.grpc)
-        client = (*stranger, "--token-file", tokens)
+        stranger = (BIN / "rxhash", "--server", server.grpc, "--tls-ca", folder / "tls.crt")
+        client = (*stranger, "--token-file", token)
         run(*client, *VERIFY_BLOCK)
+        wait_until(lambda: prometheus.has_data('rate(rxhash_verdicts_total{verdict="valid"}[1m]) > 0'))
+        self.assertEqual(prometheus.firing(), set())
+
         run(*client, "hash", "--key", "00" * 33, "--input", "00", status=2)
         run(*stranger, *VERIFY_BLOCK, status=2)
+        bad_shares = "".join(f"{BLOCK_KEY},{BLOCK_BLOB[:-2]}{i:02x},{BLOCK_DIFFICULTY}\n" for i in range(25))
+        run(*client, "verify", "--file", "-", stdin="key,input,difficulty\n" + bad_shares, status=1)
+        issue_certificate(folder, days=2)
+        tokens.write_text("a-token-for-the-monitoring-test may=everything\n")
+        os.kill(server.pid, signal.SIGHUP)
+
+        expected = {"RxhashInvalidShares", "RxhashCertificateExpiring", "RxhashReloadFailed"}
+        wait_until(lambda: prometheus.firing() >= expected)
+        self.assertEqual(prometheus.firing(), expected)
+        self.assertTrue(prometheus.has_data('ALERTS{alertname="RxhashInvalidShares", client="pool-a"}'))
 
         queries = dashboard_queries() + alert_selectors()
         wait_until(lambda: prometheus.without_data(queries) == PANELS_THAT_NEED_A_GPU)
         self.assertEqual(prometheus.without_data(queries), PANELS_THAT_NEED_A_GPU)
-        self.assertFalse(prometheus.has_data('ALERTS{alertstate="firing"}'))
         run("promtool", "check", "metrics", stdin=get(server.metrics, "/metrics")[1])
+
+    def test_no_two_panels_overlap(self) -> None:
+        places = [panel["gridPos"] for panel in json.loads(DASHBOARD.read_text())["panels"]]
+        cells = [(at["x"] + x, at["y"] + y) for at in places for x in range(at["w"]) for y in range(at["h"])]
+        self.assertEqual(len(cells), len(set(cells)))
 
     @needs("promtool")
     def test_every_alert_passes_its_unit_test_and_says_what_to_do(self) -> None:
