@@ -12,7 +12,8 @@ services:
       target: cpu
     # Replace --allow-insecure with TLS and tokens before you publish the port any wider.
     command: [--allow-insecure, --log-format=json]
-    ports: ["127.0.0.1:39094:39094"]
+    # gRPC, and the status page at http://127.0.0.1:39095/status
+    ports: ["127.0.0.1:39094:39094", "127.0.0.1:39095:39095"]
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

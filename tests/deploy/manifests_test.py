@@ -9,7 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from deploy_support import BIN, CHART, DEPLOY, EVERY_CHART_FEATURE, needs, run, scratch_folder
+from deploy_support import (
+    BIN,
+    CHART,
+    DEPLOY,
+    EVERY_CHART_FEATURE,
+    SMALL_SERVER,
+    background,
+    needs,
+    read_until,
+    run,
+    scratch_folder,
+)
 
 VERSION = run(BIN / "rxhashd", "--version").split()[-1]
 
@@ -226,6 +237,21 @@ class OtherFilesTest(unittest.TestCase):
         check_settings("--config", shipped)
         names = re.findall(r"^# ([\w-]+) = ", shipped.read_text(), re.MULTILINE)
         self.assertLessEqual(set(names), set(re.findall(r"--([\w-]+)", run(BIN / "rxhashd", "--help-all"))))
+
+    def test_the_socket_of_the_example_serves_from_the_units_own_folder(self) -> None:
+        (example,) = re.findall(r"^# listen = (unix:.*)", (DEPLOY / "systemd/rxhashd.conf").read_text(), re.MULTILINE)
+        unit = (DEPLOY / "systemd/rxhashd.service").read_text()
+        (folder,) = re.findall(r"^RuntimeDirectory=(.*)", unit, re.MULTILINE)
+        self.assertIn(f"RXHASH_SERVER={example}", (DEPLOY / "systemd/rxhash-follow.service").read_text())
+        root = scratch_folder(self)
+        (root / "run" / folder).mkdir(parents=True)
+        address = example.replace("unix:", f"unix:{root}")
+        # With the unit's umask, which must not shut the group out.
+        command = ("sh", "-c", 'umask 077 && exec "$@"', "sh", BIN / "rxhashd", *SMALL_SERVER[1:], "--listen", address)
+        with background(*command, "--log-level=error") as server:
+            read_until(server, "ready")
+            self.assertEqual(Path(address.removeprefix("unix:")).stat().st_mode & 0o777, 0o660)
+            self.assertIn("serving", run(BIN / "rxhash", "--server", address, "info"))
 
     def test_root_checks_the_services_files_with_the_services_rights(self) -> None:
         if subprocess.run(["unshare", "--mount", "true"], check=False, capture_output=True).returncode != 0:

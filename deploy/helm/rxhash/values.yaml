@@ -13,7 +13,7 @@ gpu:
   count: 0
   resourceName: nvidia.com/gpu
   runtimeClassName: ""
-  # Restart a pod that loses any of its cards. Otherwise it goes on until it has lost them all.
+  # Restart a pod that loses any of its GPUs. Otherwise it goes on until it has lost them all.
   exitOnLoss: false
 
 # Either tls.existingSecret or allowInsecure must be set. Without TLS, tokens cross the cluster's network in the clear.
@@ -23,7 +23,7 @@ tls:
   # Accept only clients whose certificate was signed by the Secret's ca.crt.
   requireClientCertificate: false
 tokens:
-  # A Secret that holds a token file under this key.
+  # A Secret that holds a token file under this key. Its lines may have names and rights: TOKEN name=pool-a may=verify
   existingSecret: ""
   key: tokens
 allowInsecure: false

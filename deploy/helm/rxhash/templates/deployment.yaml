@@ -7,7 +7,7 @@ metadata:
 spec:
   replicas: {{ sub .Values.replicaCount $httpPods }}
   {{- if gt (int .Values.gpu.count) 0 }}
-  # A surplus pod would wait for a card that only an old pod can free.
+  # A surplus pod would wait for a GPU that only an old pod can free.
   strategy:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   {{- end }}

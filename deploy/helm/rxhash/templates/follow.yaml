@@ -52,7 +52,7 @@ spec:
             - {{ . | quote }}
             {{- end }}
           env:
-            # The cuda image would otherwise ask for a driver, and this pod needs no card.
+            # The cuda image would otherwise ask for a driver, and this pod needs no GPU.
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
             {{- with .loginSecret }}
             - name: RXHASH_NODE_LOGIN
