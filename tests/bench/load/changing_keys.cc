@@ -57,7 +57,7 @@ bool KeyChanges(const Settings& settings) {
   {
     const Server server(settings);
     server.PrepareSteadyKey(v1::MODE_LIGHT);
-    std::mutex mutex;
+    Mutex mutex;
     const Stopwatch watch;
     OnThreads(kShareClients + kBulkClients, [&](size_t i) {
       const client::Client client = server.Connect();
@@ -69,7 +69,7 @@ bool KeyChanges(const Settings& settings) {
         if (i >= kShareClients) continue;
         const double seconds = watch.seconds() - start;
         watch.SleepUntil(start + 4 * std::min(seconds, 0.05));
-        const std::lock_guard lock(mutex);
+        const MutexLock lock(mutex);
         times[i % 2].push_back(seconds);
       }
     });

@@ -108,22 +108,23 @@ double Server::LargeJobRate(double seconds) const {
 
 void Answers::Add(uint64_t key, uint64_t blob, const v1::VerifyResult& result) {
   if (result.verdict() != v1::VERDICT_VALID) return AddErrors(1);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ++hashes_[key][blob][result.hash()];
 }
 
 void Answers::AddErrors(size_t count) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   error_count_ += count;
 }
 
 bool Answers::Check() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
+  const auto& hashes = hashes_;  // The threads below read it under this lock.
   std::atomic<size_t> checked = 0;
   std::atomic<size_t> wrong = 0;
   const size_t threads = std::thread::hardware_concurrency();
   OnThreads(threads, [&](size_t thread) {
-    for (size_t i = 0; const auto& [key_index, blobs] : hashes_) {
+    for (size_t i = 0; const auto& [key_index, blobs] : hashes) {
       if (i++ % threads != thread) continue;
       const ReferenceKey key(AsBytes(NthKey(key_index)));
       ReferenceMachine machine(key, Mode::kLight);

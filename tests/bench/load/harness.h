@@ -2,11 +2,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <stdexcept>
 #include <thread>
 
 #include "engine/system/clock.h"
+#include "engine/system/mutex.h"
 #include "rxhash/client.h"
 #include "tests/bench/reference_library.h"
 #include "tests/support/server_process.h"
@@ -94,9 +94,10 @@ class Answers {
   bool Check() const;
 
  private:
-  mutable std::mutex mutex_;
-  std::map<uint64_t, std::map<uint64_t, std::map<std::string, size_t>>> hashes_;  // By key and blob, with counts.
-  size_t error_count_ = 0;
+  mutable Mutex mutex_;
+  // By key and blob, with counts.
+  std::map<uint64_t, std::map<uint64_t, std::map<std::string, size_t>>> hashes_ ABSL_GUARDED_BY(mutex_);
+  size_t error_count_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 // Prints a target's line.

@@ -9,7 +9,8 @@
 
 ABSL_FLAG(std::vector<std::string>, scenarios,
           std::vector<std::string>({"overhead", "latency", "clients", "overload", "key-changes", "memory", "replay"}),
-          "Which to run. There are also in-flight and soak, which docs/reference/server.md describes");
+          "Which to run. There are also in-flight, which measures the memory that rude clients take, and soak, which "
+          "fails if a server errs or grows under a fault every minute");
 ABSL_FLAG(std::vector<std::string>, server_flags, {}, "Passed to rxhashd, such as --backend=cuda");
 ABSL_FLAG(bool, light, false, "Use no dataset for overhead, latency, clients and overload");
 ABSL_FLAG(double, seconds, 8.0, "About how long a timed scenario measures");

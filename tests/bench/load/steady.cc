@@ -88,11 +88,13 @@ class OpenLoop {
 
   void Send(const v1::VerifyRequest& request) {
     const auto keep = std::make_shared<Call>();
-    std::unique_lock lock(mutex_);
-    const auto call = calls_.insert(calls_.end(), keep);
-    lock.unlock();
+    std::list<std::shared_ptr<Call>>::iterator call;
+    {
+      const MutexLock lock(mutex_);
+      call = calls_.insert(calls_.end(), keep);
+    }
     stub_.async()->Verify(&keep->context, &request, &keep->response, [this, call, keep](const grpc::Status& status) {
-      const std::lock_guard done_lock(mutex_);
+      const MutexLock done_lock(mutex_);
       if (status.error_code() == grpc::UNAVAILABLE) {
         refusals_.push_back(keep->watch.seconds());
       } else if (status.error_code() != grpc::CANCELLED) {
@@ -104,17 +106,19 @@ class OpenLoop {
   }
 
   std::vector<double> refusals() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return refusals_;
   }
 
   void CancelAll() {
-    std::unique_lock lock(mutex_);
-    const std::list<std::shared_ptr<Call>> calls = calls_;
-    lock.unlock();
+    std::list<std::shared_ptr<Call>> calls;
+    {
+      const MutexLock lock(mutex_);
+      calls = calls_;
+    }
     for (const auto& call : calls) call->context.TryCancel();
-    lock.lock();
-    emptied_.wait(lock, [this] { return calls_.empty(); });
+    MutexLock lock(mutex_);
+    while (!calls_.empty()) lock.Wait(emptied_);
   }
 
   std::atomic<size_t> answer_count = 0;
@@ -128,10 +132,10 @@ class OpenLoop {
   };
 
   v1::RxHashService::Stub stub_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable emptied_;
-  std::list<std::shared_ptr<Call>> calls_;
-  std::vector<double> refusals_;
+  std::list<std::shared_ptr<Call>> calls_ ABSL_GUARDED_BY(mutex_);
+  std::vector<double> refusals_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
