@@ -119,7 +119,7 @@ void Answers::AddErrors(size_t count) {
 
 bool Answers::Check() const {
   const MutexLock lock(mutex_);
-  const auto& hashes = hashes_;  // The threads below read it under this lock.
+  const auto hashes = hashes_;  // For the threads below, which do not hold the lock.
   std::atomic<size_t> checked = 0;
   std::atomic<size_t> wrong = 0;
   const size_t threads = std::thread::hardware_concurrency();
