@@ -21,7 +21,8 @@ TEST(History, HasNoPointUntilItsSecondTotals) {
 
 TEST(History, KeepsTenMinutesAndEvensOutBatches) {
   History history;
-  for (double time = 0; time <= 3600; time += 2) {
+  for (int step = 0; step <= 1800; ++step) {
+    const double time = 2.0 * step;
     const double batches = std::floor(time / 5);
     history.Add({.uptime = time, .hashes = {{"gpu0", 50'000 * batches}}, .busy_seconds = {{"gpu0", 4 * batches}}});
   }
