@@ -4,7 +4,6 @@
 const dns = require("node:dns/promises");
 const net = require("node:net");
 const path = require("node:path");
-const grpc = require("@grpc/grpc-js");
 const { RxHashError, invalid } = require("./errors.js");
 const read = require("./items.js");
 
@@ -13,7 +12,7 @@ const read = require("./items.js");
 /**
  * @typedef {{text: string, target: string, host: string, port?: number}} Address
  *   The target is as gRPC wants it. A Unix socket has the host "localhost", and no port.
- * @typedef {{addresses: Address[], credentials: grpc.ChannelCredentials, serverName?: string, token?: string,
+ * @typedef {{addresses: Address[], tls?: ReturnType<typeof readTls>, token?: string,
  *   timeoutMs: number, retryForMs: number}} ClientSettings
  */
 
@@ -64,12 +63,12 @@ function readPem(name, pem, kind) {
 function readTls({ ca, cert, key, serverName, ...unknown }) {
   read.nothingElse(unknown);
   if ((cert === undefined) !== (key === undefined)) throw invalid("mutual TLS needs both a certificate and its key");
-  const credentials = grpc.credentials.createSsl(
-    readPem("ca", ca, "CERTIFICATE"),
-    readPem("key", key, "PRIVATE KEY"),
-    readPem("cert", cert, "CERTIFICATE"),
-  );
-  return { credentials, serverName };
+  return {
+    ca: readPem("ca", ca, "CERTIFICATE"),
+    key: readPem("key", key, "PRIVATE KEY"),
+    cert: readPem("cert", cert, "CERTIFICATE"),
+    serverName,
+  };
 }
 
 /** @param {string} token @param {Address[]} addresses @param {boolean} mayLeaveMachine */
@@ -96,7 +95,7 @@ function readSettings(
   if (token !== undefined) checkToken(token, addresses, read.flag("allowInsecure", allowInsecure) || Boolean(tls));
   return {
     addresses,
-    ...(tls ? readTls(tls === true ? {} : tls) : { credentials: grpc.credentials.createInsecure() }),
+    tls: tls ? readTls(tls === true ? {} : tls) : undefined,
     token,
     timeoutMs: read.timeout(timeoutMs),
     retryForMs: read.integer("retryForMs", retryForMs, 0, Number.MAX_SAFE_INTEGER),

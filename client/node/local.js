@@ -59,7 +59,10 @@ class LocalBackend {
       memoryBytes: count("memoryBytes", memoryBytes, Number.MAX_SAFE_INTEGER),
       gpuMemoryBytes: count("gpuMemoryBytes", gpuMemoryBytes, Number.MAX_SAFE_INTEGER),
     };
-    for (const path of algorithmFiles) unwrap(await addon.loadAlgorithmFile({ path: String(path) }));
+    for (const path of algorithmFiles) {
+      const outcome = await addon.loadAlgorithmFile({ path: String(path) });
+      unwrap({ ...outcome, message: `${path}: ${outcome.message}` });
+    }
     unwrap(await addon.open(settings));
     return backend;
   }

@@ -1,7 +1,9 @@
 // gRPC's part of Client: the connections, which server gets a call, and when it is sent again.
 "use strict";
 
+const net = require("node:net");
 const path = require("node:path");
+const { checkServerIdentity } = require("node:tls");
 const grpc = require("@grpc/grpc-js");
 const protoLoader = require("@grpc/proto-loader");
 const { eachServer } = require("./addresses.js");
@@ -67,12 +69,21 @@ class Server {
   #token;
 
   /** @param {Address} address @param {ClientSettings} settings */
-  constructor(address, { credentials, serverName, token }) {
+  constructor(address, { tls, token }) {
     this.address = address;
     this.#token = token;
-    const name = serverName ?? (address.host.includes(":") ? `[${address.host}]` : address.host);
-    const naming = { "grpc.default_authority": name, "grpc.ssl_target_name_override": name };
-    this.#client = new grpc.Client(address.target, credentials, { ...CHANNEL_OPTIONS, ...naming });
+    const name = tls?.serverName ?? address.host;
+    const credentials = tls
+      ? grpc.credentials.createSsl(tls.ca, tls.key, tls.cert, {
+          checkServerIdentity: (_, it) => checkServerIdentity(name, it),
+        })
+      : grpc.credentials.createInsecure();
+    this.#client = new grpc.Client(address.target, credentials, {
+      ...CHANNEL_OPTIONS,
+      "grpc.default_authority": net.isIPv6(name) ? `[${name}]` : name,
+      // Only the name in TLS's greeting, which Node.js does not allow to be an IP address.
+      "grpc.ssl_target_name_override": net.isIP(name) ? "rxhashd" : name,
+    });
   }
 
   /**

@@ -129,9 +129,10 @@ class Behaviour(unittest.TestCase):
         self.assertEqual((cheap["verdict"], cheap["hash"]), ("low_difficulty", None))
 
     def test_serves_an_algorithm_from_a_file(self) -> None:
-        if self.class_name == "AsyncEngine":
-            with self.fails("^invalid_argument: .*missing.json"):
+        if "Engine" in self.class_name:
+            with self.fails("^invalid_argument: .*missing.json: cannot read"):
                 self.open(algorithm_files=["missing.json"])
+        if self.class_name == "AsyncEngine":
             return
         result = self.rx.call("verify", b"test key 000", b"This is a test", difficulty=1, algorithm="example/wow")
         self.assertEqual(result["hash"], "aad997cb7bca0aa57d9fa6b3175381ece70766f882c5c925912793a9a6c569d9")

@@ -71,7 +71,10 @@ def _result_of(item: Item, raw: _native.Result) -> Result:
 class LocalBackend:
     def __init__(self, settings: EngineSettings) -> None:
         for path in settings.algorithm_files:
-            _native.call("rxhash_load_algorithm_file", os.fsencode(path), None)
+            try:
+                _native.call("rxhash_load_algorithm_file", os.fsencode(path), None)
+            except Error as error:
+                raise Error(error.code, f"{path}: {error.message}") from None
         options = _native.Options(
             size=sizeof(_native.Options),
             device=settings.device,
