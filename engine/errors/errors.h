@@ -47,6 +47,7 @@ enum class Reason {
 };
 
 inline constexpr auto kReasons = [] {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the loop sets each.
   std::array<Reason, static_cast<size_t>(Reason::kPermissionDenied)> all{};
   for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<Reason>(i + 1);
   return all;
