@@ -9,4 +9,5 @@ export default [
     rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
   { files: ["**/*.js"], languageOptions: { sourceType: "commonjs" } },
+  { files: ["server/status/**/*.mjs"], languageOptions: { globals: globals.browser } },
 ];

@@ -221,8 +221,8 @@ class Behaviour(unittest.TestCase):
 class ClientBehaviour(Behaviour):
     """What only a Client meets: servers that fail, lie, or want proof of who is calling."""
 
-    def stand_in(self, **limits: int) -> StandInServer:
-        return self.enterContext(StandInServer(**limits))
+    def stand_in(self, request_bytes: int = 1 << 20) -> StandInServer:
+        return self.enterContext(StandInServer(request_bytes=request_bytes))
 
     def connect(self, servers: object, **options: object) -> Hasher:
         rx = self.driver.open(servers, **options)
