@@ -37,12 +37,12 @@ BatchPlan ChooseForCpu(Device& cpu, Priority priority, keys::KeyTable& table, Qu
   if (priority == Priority::kBulk && !HasCoreForBulk(cpu, table)) return {};
   for (const ClientQueue& client : queue.clients()) {
     if (client.priority != priority) continue;
+    bool is_waiting = false;  // For a dataset. Its later keys then get no light hashes either.
     for (KeyQueue* key_queue : client.InSight()) {
       const keys::Key* key = table.Find(key_queue->key);
-      // The client's later keys wait too, since the build has its part of the cores.
-      if (WaitsForDataset(cpu, key, *key_queue, now)) break;
+      is_waiting |= WaitsForDataset(cpu, key, *key_queue, now);
       const std::optional<Mode> mode = cpu.ReadyMode(key, key_queue->route);
-      if (!mode) continue;
+      if (!mode || (is_waiting && mode == Mode::kLight)) continue;
       // Idle workers finish a small job sooner than one full batch does.
       const size_t idle = cpu.info.worker_count - cpu.running_counts[Index(priority)];
       size_t room = std::min((key_queue->size + idle - 1) / idle, cpu.info.in(*mode).full_batch_size);

@@ -39,6 +39,10 @@ class Claimer {
       const Workload workload = device.is_cpu ? Workload() : WorkloadOf(input, plan.ranked, device);
       layouts_.push_back(ChooseLayout(device, workload, input.options.mode));
     }
+    for (const RankedKey& entry : plan.ranked) {
+      const DeviceWork& own = entry.work[cpu_.index];
+      if ((own.either || own.fast) && !own.only_helps && (*entry.key)[cpu_.fast].held()) NoteCpuDataset(entry);
+    }
   }
 
   void ClaimPinned() {
@@ -72,7 +76,7 @@ class Claimer {
       if (is_live && (device.is_cpu || !key[device.fast].held())) Keep(key[device.light]);
     }
     if (is_live || own.either) Keep(key[cpu_.fast]);
-    if ((own.either || own.fast) && !own.only_helps) ConsiderCpuDataset(entry);
+    if (own.either && !own.only_helps) ConsiderCpuDataset(entry);
   }
 
   // The CPU's datasets that queued work pays for. They claim after every client's first key and the live keys beside
@@ -82,7 +86,7 @@ class Claimer {
       const Copy& dataset = (*entry->key)[cpu_.fast];
       if (!IsKept(*entry->key->cpu_cache) || !Claim(*entry, dataset, false)) continue;
       plan_.awaited.insert(&dataset);
-      clients_with_datasets_.insert(entry->queue_name);
+      NoteCpuDataset(*entry);
     }
   }
 
@@ -109,19 +113,24 @@ class Claimer {
   bool IsPossible(const Copy& copy) const { return MayHold(copy) && input_.budget.Obstacle(copy).ok(); }
   bool IsKept(const Copy& copy) const { return plan_.IntentOf(copy) == Intent::kKept; }
 
-  // A client's keys get their datasets one after another, each in the memory of the one before.
+  // A client's keys get their datasets one after another, each in the memory of the one before. But none waits for a
+  // key that work keeps coming back to, which might never end.
+  void NoteCpuDataset(const RankedKey& entry) {
+    if (!entry.key->reused) clients_with_datasets_.insert(entry.queue_name);
+  }
+
   void ConsiderCpuDataset(const RankedKey& entry) {
     const Copy& dataset = (*entry.key)[cpu_.fast];
     const auto pays = [&](const KeyNeed* need) {
       return need->priority == Priority::kBulk && !need->route.mode && need->route.Allows(cpu_.index) &&
              cpu_.DatasetPays(*need->route.algorithm, need->hash_count);
     };
-    const bool is_paid = IsPossible(dataset) && std::ranges::any_of(entry.needs, pays);
-    if (is_paid && !IsKept(dataset) && !clients_with_datasets_.contains(entry.queue_name)) {
-      return paying_.push_back(&entry);
+    if (!IsPossible(dataset) || std::ranges::none_of(entry.needs, pays)) return;
+    if (IsKept(dataset) || clients_with_datasets_.contains(entry.queue_name)) {
+      plan_.awaited.insert(&dataset);
+    } else {
+      paying_.push_back(&entry);
     }
-    if (is_paid) plan_.awaited.insert(&dataset);
-    if (IsKept(dataset)) clients_with_datasets_.insert(entry.queue_name);
   }
 
   void ClaimOnGpu(const RankedKey& entry, const Device& gpu) {
@@ -158,14 +167,16 @@ class Claimer {
     }
   }
 
-  // A dataset pays when it would have saved its own cost on the hashes so far and those in the queue. A GPU's layout
-  // has already weighed the queue, so there it is only for keys that keep coming back.
+  // The CPU builds a dataset if the queued hashes would repay it, or if those so far would have repaid it twice. Once
+  // is not enough: a chain's key that comes a few blocks at a time would then get its dataset just as its blocks run
+  // out. A GPU's layout has already weighed the queue, so there it is only for keys that keep coming back.
   bool DatasetPays(const Key& key, const Device& device) {
     if (key[device.fast].suggested) return true;
-    const size_t hash_count = key[device.fast].light_hash_count + (device.is_cpu ? cpu_hash_counts_[&key] : 0);
-    if (hash_count == 0 || (!device.is_cpu && !key.reused)) return false;
+    const size_t done_count = key[device.fast].light_hash_count;
+    const size_t queued_count = device.is_cpu ? cpu_hash_counts_[&key] : 0;
+    if (done_count + queued_count == 0 || (!device.is_cpu && !key.reused)) return false;
     if (input_.options.mode == ModePolicy::kFast && device.takes_requests) return true;
-    return device.DatasetPays(key.id.algorithm(), hash_count);
+    return device.DatasetPays(key.id.algorithm(), device.is_cpu ? std::max(queued_count, done_count / 2) : done_count);
   }
 
   // Whether a GPU should start from a cache of its own. A client's first key takes whichever way is quicker. The later
@@ -227,7 +238,7 @@ class Claimer {
   std::unordered_map<const Key*, size_t> cpu_hash_counts_;      // Queued hashes that its dataset would serve.
   std::unordered_map<std::string_view, size_t> builds_before_;  // By client queue.
   std::vector<const RankedKey*> paying_;                        // Their datasets have yet to claim.
-  std::unordered_set<std::string_view> clients_with_datasets_;  // On the CPU, for a key that has work.
+  std::unordered_set<std::string_view> clients_with_datasets_;  // On the CPU, that their next key can have soon.
   bool is_unbuilt_ = false;  // Whether the key in hand has claimed a copy that is not ready.
 };
 

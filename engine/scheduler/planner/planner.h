@@ -7,8 +7,8 @@
 //   ClaimMemory     gives out memory in that order                claims.cc
 //   ChooseSteps     starts builds, and evicts to make room        steps.cc
 //
-// A key gets its dataset on the CPU when the time that its hashes lose in light mode, those so far and those queued,
-// reaches the time of a build. If the queued ones alone pay for it, they wait for it. A GPU weighs the same for all its
+// A key gets its dataset on the CPU when its queued hashes would lose as much time in light mode as a build takes, and
+// they then wait for it. It also gets one when its past hashes have lost twice that. A GPU weighs the same for all its
 // keys together (gpu_layout.h). key_manager.h feeds the planner and carries out its plans.
 #pragma once
 

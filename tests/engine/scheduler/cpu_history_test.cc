@@ -18,9 +18,8 @@ class CpuHistoryTest : public Simulation {
     cpu_cache_seconds = 0.05;
   }
 
-  // Keeps two keys' blocks in flight, as the client library does.
-  const Log& SendHistory(size_t key_count, const JobOptions& job_options = {.priority = Priority::kBulk}) {
-    return Keep(2 * kRunSize / kCallSize, job_options, [=](size_t index) {
+  const Log& SendHistory(size_t key_count) {
+    return Keep(window / kCallSize, {.priority = Priority::kBulk}, [=](size_t index) {
       std::vector<Work> work;
       for (size_t block = index * kCallSize; block < std::min(key_count * kRunSize, (index + 1) * kCallSize); ++block) {
         work.push_back({"epoch " + std::to_string(block / kRunSize), std::to_string(block)});
@@ -44,6 +43,8 @@ class CpuHistoryTest : public Simulation {
     for (const FakeDevice::BatchRecord& batch : cpu.batches()) count += batch.all_fast ? 0 : batch.size;
     return count;
   }
+
+  size_t window = 2 * kRunSize;  // As the client library's.
 };
 
 class CpuHistoryBudgetTest : public CpuHistoryTest, public ::testing::WithParamInterface<size_t> {};
@@ -60,6 +61,27 @@ TEST_P(CpuHistoryBudgetTest, EachKeyIsBuiltOnceAndHashedInFastModeInOneDatasetsM
   EXPECT_LT(seconds, 1.1 * (0.7 + kRunSize / 1000.0));
 }
 
+TEST_P(CpuHistoryBudgetTest, AKeyIsFinishedFirstThoughTheNextKeysCallHasOvertakenItsLast) {
+  options.host_memory_bytes = GetParam();
+  Start({&cpu});
+  const std::array requests = {Submit(Many("first", 200)), Submit(Many("second", 200)), Submit(Many("first", 50))};
+  for (const RequestPtr& request : requests) EXPECT_TRUE(Await(request)->ok());
+  EXPECT_EQ(LightHashCount(), 0);
+  EXPECT_EQ(cpu.dataset_count, 2);
+  EXPECT_EQ(cpu.host_bytes.peak, kDatasetSize);
+}
+
+TEST_P(CpuHistoryBudgetTest, NoKeyWaitsForTheDatasetOfEndlessWork) {
+  options.host_memory_bytes = GetParam() + kCacheSize;
+  Start({&cpu});
+  Keep(8, {}, [](size_t) { return Many("endless", 50); });
+  RunFor(2s);
+  ASSERT_TRUE(Holds("endless", 0, Mode::kFast));
+  const RequestPtr request = Submit(Many("other", kRunSize));
+  RunFor(5s);
+  EXPECT_TRUE(request->ok());
+}
+
 INSTANTIATE_TEST_SUITE_P(Budgets, CpuHistoryBudgetTest,
                          ::testing::Values(kDatasetSize + kCacheSize, kDatasetSize + 5 * kCacheSize / 2,
                                            size_t{64} << 30));
@@ -69,6 +91,14 @@ TEST_F(CpuHistoryTest, WithNoRoomForADatasetNothingWaitsForOne) {
   Start({&cpu});
   EXPECT_LT(Replay(5), 1.1 * kRunSize / 200.0);
   EXPECT_EQ(caches.build_count, 5);
+}
+
+TEST_F(CpuHistoryTest, KeysThatComeAFewBlocksAtATimeGetNoDatasetThatWouldBeTooLate) {
+  window = kRunSize / 2;
+  Start({&cpu});
+  Replay(4);
+  RunFor(5s);
+  EXPECT_EQ(cpu.dataset_count, 0);
 }
 
 TEST_F(CpuHistoryTest, APoolKeepsItsDatasetAndHistoryGoesOnInLightMode) {

@@ -130,8 +130,7 @@ TEST_F(KeyTrafficTest, AFailedAllocationIsRetryableAndSparesOtherKeys) {
 }
 
 TEST_F(KeyTrafficTest, ADatasetIsBuiltWhenTrafficPaysForIt) {
-  cpu.info.fast.key_cost.build_seconds = 4.0;  // What 1,000 hashes save.
-  frozen = true;                               // So that no speed is measured.
+  cpu.info.fast.key_cost.build_seconds = 2.0;  // Half of what 1,000 hashes save.
   Start({&cpu});
   for (int i = 0; i < 9; ++i) {
     EXPECT_EQ(ExpectRight(Submit(Many("key", 100))).back().execution.reason, ModeReason::kLowTraffic);
