@@ -51,12 +51,16 @@ Value Runner::Start(std::function<Finish()> work) {
 
 void Runner::Post(std::function<void(napi_env)> function) {
   auto posted = std::make_unique<Posted>(std::move(function));
-  const MutexLock lock(mutex_);
-  if (is_stopped_ || napi_call_threadsafe_function(posts_, posted.get(), napi_tsfn_nonblocking) != napi_ok) return;
+  const MutexLock lock(posting_mutex_);
+  if (!may_post_ || napi_call_threadsafe_function(posts_, posted.get(), napi_tsfn_nonblocking) != napi_ok) return;
   std::ignore = posted.release();  // RunPosted frees it.
 }
 
 void Runner::Stop() {
+  {
+    const MutexLock lock(posting_mutex_);
+    may_post_ = false;
+  }
   std::deque<std::function<void()>> dropped;
   {
     const MutexLock lock(mutex_);

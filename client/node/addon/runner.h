@@ -41,6 +41,10 @@ class Runner {
   std::vector<std::thread> threads_;
   size_t unsettled_count_ = 0;
 
+  // Apart from the other mutex: a post wakes the event loop, whose next call would otherwise wait for the poster.
+  Mutex posting_mutex_;
+  bool may_post_ ABSL_GUARDED_BY(posting_mutex_) = true;
+
   Mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::function<void()>> waiting_ ABSL_GUARDED_BY(mutex_);
