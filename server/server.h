@@ -12,8 +12,13 @@
 //   grpc/, http/, pool/   one port's protocols each
 //
 // A share that comes by gRPC is read in grpc/service.cc, admitted in api/call.cc, and turned into an item in
-// api/methods.cc. engine/service/service.h takes it from there. A new protocol is a folder beside pool/, a Method in
-// telemetry/metrics.h, a setting for its address, and a few lines of Server::Listen.
+// api/methods.cc. engine/service/service.h takes it from there.
+//
+// A new protocol is a folder beside pool/, with a row in the table of docs/internals/architecture.md. It also needs:
+//   - a setting for its address, which CheckAccess and ExposedApi in config/options.cc must know, so that it cannot
+//     be opened to a network by accident;
+//   - a Method in telemetry/metrics.h, its right in RightFor, and a place in status/totals.cc;
+//   - a few lines of Server::Listen.
 #pragma once
 
 #include "server/api/context.h"

@@ -2,7 +2,7 @@
 //
 // A Client spreads its calls over the servers that are ready, repeats a call that a server refused or lost, and checks
 // that each answer fits its request. For more work than one request holds, a job (job.h) first asks the servers for
-// their devices and limits, cuts the work into batches that keep every device busy, and gives the results in order.
+// their devices and limits, cuts the work into requests that keep every device busy, and gives the results in order.
 // The library reads no file and prints nothing.
 #pragma once
 

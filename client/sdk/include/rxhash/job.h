@@ -5,7 +5,7 @@
 
 namespace rxhash::client {
 
-// Gathers items into batches, keeps enough of them outstanding to fill every device, and repeats what a server refused
+// Gathers items into requests, keeps enough of them outstanding to fill every device, and repeats what a server refused
 // or lost. Callbacks run in the order in which they were added, one at a time, on the job's threads. Each runs exactly
 // once, unless the job fails or is cancelled first; then none after that point runs.
 //
