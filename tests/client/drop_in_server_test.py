@@ -97,6 +97,11 @@ class DropInServerTest(unittest.TestCase):
             self.assertEqual(program.notices, [])
         self.assertEqual({request.routing.device_kind for request in server.requests}, {api.DEVICE_KIND_CPU})
 
+    def test_a_unix_socket_is_safe_for_hashes_and_a_token(self) -> None:
+        server = self.enterContext(StandInServer(socket=str(scratch_folder(self) / "socket")))
+        program = Program(self, server.address, RXHASH_CLIENT_TOKEN="sesame")
+        self.assertEqual((program.hash(), program.notices), (STAND_IN_HASH, []))
+
     def test_the_command_lines_server_is_never_asked(self) -> None:
         ours, theirs = self.enterContext(StandInServer()), self.enterContext(StandInServer())
         for server, digest in [("", HASH), (ours.address, STAND_IN_HASH)]:
