@@ -11,8 +11,9 @@ target_include_directories(rxhash_shared INTERFACE ${include})
 target_link_options(rxhash_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/rxhash.map)
 set_target_properties(rxhash_shared PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/rxhash.map LINKER_LANGUAGE CXX)
 
-# librxhash_crypto. It is shared so that its users need neither the CUDA toolkit nor OpenCL's headers.
-rxhash_shared_library(rxhash_crypto_shared FILE rxhash_crypto SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+# librxhash_crypto. It is shared so that its users need neither the CUDA toolkit nor OpenCL's headers. Its SOVERSION, too,
+# changes only if a program would break.
+rxhash_shared_library(rxhash_crypto_shared FILE rxhash_crypto SOVERSION 0.1
                       SOURCES crypto.cc LIBRARIES rxhash_crypto)
 target_include_directories(rxhash_crypto_shared PUBLIC ${include} $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(rxhash_crypto_shared PUBLIC absl::function_ref absl::status absl::statusor)
