@@ -115,9 +115,11 @@ inline void TransposeParts(Words2* /*v*/) {}
 
 #endif
 
+// Clang's flatten goes only one call deep, so these templates say themselves that they must be inlined.
+
 // Blake2b's G, as Argon2 changes it, on the even and on the odd vectors.
 template <typename Words>
-inline void MixColumns(Words (&v)[8]) {
+[[gnu::always_inline]] inline void MixColumns(Words (&v)[8]) {
   RXHASH_UNROLL
   for (int i = 0; i < 2; ++i) {
     MultiplyAddInto(v[i], v[2 + i]);
@@ -135,7 +137,7 @@ inline void MixColumns(Words (&v)[8]) {
 }
 
 template <typename Words>
-inline void SwapVectors(Words& a, Words& b) {
+[[gnu::always_inline]] inline void SwapVectors(Words& a, Words& b) {
   const Words first = a;
   a = b;
   b = first;
@@ -143,7 +145,7 @@ inline void SwapVectors(Words& a, Words& b) {
 
 // The permutation P, once in each 128-bit part of the eight vectors.
 template <typename Words>
-inline void PermuteParts(Words (&v)[8]) {
+[[gnu::always_inline]] inline void PermuteParts(Words (&v)[8]) {
   MixColumns(v);
   RotateWords(v[2], v[3]);
   SwapVectors(v[4], v[5]);
@@ -160,8 +162,8 @@ inline void PermuteParts(Words (&v)[8]) {
 // columns. For the pass over rows, squares of cells are transposed before and after. It calls `on_first_word` as soon
 // as the first word of `out` is final.
 template <typename Words, typename Function>
-inline void CompressInVectors(const Argon2Block& previous, const Argon2Block& reference, Argon2Block& out,
-                              bool accumulate, const Function& on_first_word) {
+[[gnu::always_inline]] inline void CompressInVectors(const Argon2Block& previous, const Argon2Block& reference,
+                                                     Argon2Block& out, bool accumulate, const Function& on_first_word) {
   constexpr int kCells = sizeof(Words) / 16;
   constexpr int kPerRow = 8 / kCells;
   const auto* left = reinterpret_cast<const Words*>(&previous);
@@ -202,8 +204,8 @@ inline void PrefetchBlock(const Argon2Block& block) {
 // A block's first word chooses the random block that the next one needs. That is asked for while the rest of this one
 // is computed, since the wait for memory is otherwise as long as the arithmetic.
 template <typename Words>
-inline void FillSegmentInVectors(std::span<Argon2Block> memory, const crypto::Argon2Shape& shape, uint32_t pass,
-                                 uint32_t slice, uint32_t lane) {
+[[gnu::always_inline]] inline void FillSegmentInVectors(std::span<Argon2Block> memory, const crypto::Argon2Shape& shape,
+                                                        uint32_t pass, uint32_t slice, uint32_t lane) {
   const crypto::Argon2Segment segment(shape, pass, slice, lane);
   Argon2Block* const own = &memory[size_t{lane} * shape.lane_size];
   const uint32_t end = (slice + 1) * shape.segment_size();
@@ -218,7 +220,7 @@ inline void FillSegmentInVectors(std::span<Argon2Block> memory, const crypto::Ar
 
 // As crypto::FillArgon2d.
 template <typename Words>
-inline void FillInVectors(const crypto::Argon2Params& params, std::span<Argon2Block> memory) {
+[[gnu::always_inline]] inline void FillInVectors(const crypto::Argon2Params& params, std::span<Argon2Block> memory) {
   const crypto::Argon2Shape shape = {params.lanes, static_cast<uint32_t>(memory.size() / params.lanes)};
   for (uint32_t lane = 0; lane < shape.lanes; ++lane) {
     std::ranges::copy(FirstArgon2Blocks(params, memory.size(), lane), &memory[size_t{lane} * shape.lane_size]);

@@ -128,6 +128,7 @@ void ItemComputer::ComputeChunk(std::span<const uint32_t> indices, Item* out) co
 
 absl::Status ItemComputer::Check() const {
   std::vector<size_t> widths;
+  widths.reserve(kMaxShapes);
   for (const WholeKernel& kernel : whole_kernels_) widths.push_back(kernel.shape.width());
   for (const Kernels& kernels : kernels_) widths.push_back(kernels.shape.width());
   for (const size_t width : widths) {
