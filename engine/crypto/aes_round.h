@@ -49,12 +49,27 @@ constexpr AesTables MakeAesTables() {
 }
 inline constexpr AesTables kAesTables = MakeAesTables();
 
+// The entry for byte `index` of `word`.
+template <int kStride>
+RXHASH_HOST_DEVICE uint32_t AesEntry(const uint32_t* table, uint32_t word, int index) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
+  if constexpr (4 * kStride < 256) {
+    // One dot product picks the byte and scales it, on the multiplier, which has nothing else to do here.
+    const uint32_t offset = __dp4a(word, 4U * kStride << 8 * index, 0U);
+    return *reinterpret_cast<const uint32_t*>(reinterpret_cast<const uint8_t*>(table) + offset);
+  } else
+#endif
+  {
+    return table[(word >> 8 * index & 255) * kStride];
+  }
+}
+
 // The x86 AESENC or AESDEC instruction: the key is XORed last. `table` is the one for the direction, with entry i at
 // i * kStride so that each GPU lane can own a shared-memory bank. Lanes that differ in `decrypt` do not diverge.
 template <int kStride = 1>
 RXHASH_HOST_DEVICE AesBlock AesRound(const AesBlock& state, const AesBlock& key, const uint32_t* table, bool decrypt) {
   const auto row = [table](uint32_t word, int index) {
-    const uint32_t entry = table[(word >> 8 * index & 255) * kStride];
+    const uint32_t entry = AesEntry<kStride>(table, word, index);
     return entry << 8 * index | entry >> (-8 * index & 31);
   };
   const auto column = [&](uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
