@@ -8,24 +8,26 @@ namespace {
 
 // Newest first. Only Hopper's row is measured; the others' speeds are guesses, which the
 // scheduler replaces as it runs. `rxhash bench --tune` finds the warp count for a GPU.
+//
+// A sixteenth warp would take the last registers, and Argon2d could then not run beside a batch.
 constexpr std::array<Tuning, 4> kTunings = {{
     {.first_architecture = 120,
-     .warp_count = 16,
+     .warp_count = 15,
      .wave_count = 1.5,
      .seconds_per_hash = 0.5,
      .hashes_per_second_per_multiprocessor = 50},
     {.first_architecture = 90,
-     .warp_count = 16,
-     .wave_count = 1.5,
+     .warp_count = 15,
+     .wave_count = 1.4,
      .seconds_per_hash = 0.35,
-     .hashes_per_second_per_multiprocessor = 155},
+     .hashes_per_second_per_multiprocessor = 160},
     {.first_architecture = 80,
-     .warp_count = 16,
+     .warp_count = 15,
      .wave_count = 1.5,
      .seconds_per_hash = 0.5,
      .hashes_per_second_per_multiprocessor = 50},
     {.first_architecture = 0,
-     .warp_count = 16,
+     .warp_count = 15,
      .wave_count = 1.5,
      .seconds_per_hash = 1.0,
      .hashes_per_second_per_multiprocessor = 20},

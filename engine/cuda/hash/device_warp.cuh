@@ -47,17 +47,17 @@ class DeviceWarp {
                  : "memory");
   }
 
-  // Unless it is wanted, `value` is junk.
+  // Unless it is wanted, `value` is junk. It counts as an input, or each unrolled step would hold registers of its own.
   __device__ static void LoadIf(bool wanted, uint32_t address, uint64_t& value) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p,%1,0; @p ld.shared.b64 %0,[%2]; }"
-                 : "=l"(value)
+                 : "+l"(value)
                  : "r"(uint32_t{wanted}), "r"(address)
                  : "memory");
   }
 
   __device__ static void LoadIf(bool wanted, uint32_t address, uint32_t& value) {
     asm volatile("{ .reg .pred p; setp.ne.u32 p,%1,0; @p ld.shared.b32 %0,[%2]; }"
-                 : "=r"(value)
+                 : "+r"(value)
                  : "r"(uint32_t{wanted}), "r"(address)
                  : "memory");
   }
@@ -103,8 +103,8 @@ class DeviceWarp {
   // down one queue, and TestVm confirms that on each GPU before it serves.
   //
   // Ordinary loads cannot replace it: the compiler gives those of all steps one scoreboard, so each step would wait for
-  // the newest. Copying 16 bytes past the first-level cache is worth 5%, but larger slots would cost a warp. Eviction
-  // hints gain nothing.
+  // the newest. Copying 16 bytes past the first-level cache needs larger slots, and gains 1% at most. Eviction hints
+  // and prefetches gain nothing.
   __device__ static void StartLoadIf(uint32_t wanted, uint32_t to, const uint8_t* from) {
     asm volatile(
         "{ .reg .pred p; setp.ne.u32 p,%0,0; @p cp.async.ca.shared.global [%1],[%2],8; cp.async.commit_group; }"

@@ -19,84 +19,57 @@ struct ExecuteArguments {
   KernelArgs args;
   ExecuteShape shape;
   uint32_t turn_count;
-  uint32_t round_count;  // The visits to each group.
   vm::SignalTable signals;
 };
 
 // Also tells the compiler that the value is the same in every lane, which spares it checks for divergence.
 __device__ uint32_t FromFirstLane(uint32_t value) { return __shfl_sync(DeviceWarp::kAllLanes, value, 0); }
 
-// The bytes of the images of this team and the ones before it in its warp.
-__device__ uint32_t ImagesEnd(uint32_t size) {
-  for (uint32_t distance = vm::kTeamSize; distance < 32; distance *= 2) {
-    const uint32_t before = __shfl_up_sync(DeviceWarp::kAllLanes, size, distance);
-    if (threadIdx.x % 32 >= distance) size += before;
-  }
-  return size;
-}
-
-// Gives the lane's team its hash, and starts copying the image to `image`.
-__device__ void Seat(const KernelArgs& args, uint32_t hash, uint32_t image, uint32_t image_size, vm::Lane& lane) {
-  const vm::CompiledProgram& compiled = args.workspaces[hash].compiled;
-  lane.image = image;
-  lane.state = &args.states[hash];
-  lane.scratchpad = {args.Scratchpad(hash), image + image_size};
-  lane.routes = compiled.routes.data();
-  lane.computed_items = args.computed_items + hash * vm::Lookahead(args.params);
-  for (uint32_t at = lane.index * sizeof(vm::Quarter); at < image_size; at += vm::kTeamSize * sizeof(vm::Quarter)) {
-    DeviceWarp::StartCopy(image + at, reinterpret_cast<const vm::Quarter*>(&compiled.image[at]));
-  }
-}
-
-// Nearly every group fits the warp's region of shared memory at once. The others run in several sittings.
 template <bool kOnChip>
-__device__ void RunGroup(const ExecuteArguments& arguments, uint32_t group, uint32_t turn_count, uint32_t region,
+__device__ void RunGroup(const KernelArgs& args, const Group& group, uint32_t turn_count, uint32_t region,
                          DeviceWarp& warp) {
-  const KernelArgs& args = arguments.args;
-  const uint32_t team = threadIdx.x % 32 / vm::kTeamSize;
-  const uint32_t first = arguments.shape.GroupStart(group, args.count);
-  bool waiting = first + team < arguments.shape.GroupStart(group + 1, args.count);
-  const uint32_t hash = args.order[waiting ? first + team : 0];
-  const uint32_t image_size = args.states[hash].layout.size();
-  const uint32_t size = image_size + (kOnChip ? vm::kSpreadSize : 0);
-  const uint32_t begin = FromFirstLane(args.states[hash].turn);
-  const uint32_t end = min(begin + turn_count, vm::TurnCount(args.params));
-  while (__any_sync(DeviceWarp::kAllLanes, waiting && begin < end)) {
-    const uint32_t images_end = ImagesEnd(waiting ? size : 0);
-    const bool seated = waiting && images_end <= arguments.shape.region_bytes;
-    warp.lane = {.index = threadIdx.x % vm::kTeamSize, .image = region};
-    warp.Each([&](vm::Lane& lane) {
-      if (seated) Seat(args, hash, region + images_end - size, image_size, lane);
-      DeviceWarp::AwaitCopies();
-    });
-    vm::Machine<kOnChip, DeviceWarp>(args.params, warp).Run(begin, end);
-    const uint32_t lookahead = vm::Lookahead(args.params);
-    if (seated && args.missing_items != nullptr && warp.lane.index < lookahead) {
-      args.missing_items[hash * lookahead + warp.lane.index] = args.states[hash].MissingItem(warp.lane.index);
+  const Seat seat = group.seats[threadIdx.x % 32 / vm::kTeamSize];
+  const uint32_t image_size = 16 * seat.size - (kOnChip ? vm::kSpreadSize : 0);
+  const uint32_t lookahead = vm::Lookahead(args.params);
+  vm::Lane& lane = warp.lane = {.index = threadIdx.x % vm::kTeamSize, .image = region + 16 * seat.offset};
+  if (seat.size != 0) {
+    lane.state = &args.states[seat.hash];
+    lane.scratchpad = {args.Scratchpad(seat.hash), lane.image + image_size};
+    lane.program = &args.workspaces[seat.hash].compiled;
+    lane.computed_items = args.computed_items + seat.hash * lookahead;
+    for (uint32_t at = lane.index * sizeof(vm::Quarter); at < image_size; at += vm::kTeamSize * sizeof(vm::Quarter)) {
+      DeviceWarp::StartCopy(lane.image + at, reinterpret_cast<const vm::Quarter*>(&lane.program->image[at]));
     }
-    waiting &= !seated;
+  }
+  const uint32_t begin = FromFirstLane(args.states[seat.hash].turn);
+  const uint32_t end = FromFirstLane(min(begin + turn_count, vm::TurnCount(args.params)));
+  warp.Each([](vm::Lane&) { DeviceWarp::AwaitCopies(); });
+  if (begin == end) return;
+  vm::Machine<kOnChip, DeviceWarp>(args.params, warp).Run(begin, end);
+  if (lane.present() && args.missing_items != nullptr && lane.index < lookahead) {
+    args.missing_items[seat.hash * lookahead + lane.index] = lane.state->MissingItem(lane.index);
   }
 }
 
 // A group's last visit may have run on another multiprocessor, and on rare occasions is still running. It is never
 // waiting for a warp, since visits are handed out in order.
 template <bool kOnChip>
-__device__ void Visit(const ExecuteArguments& arguments, uint32_t group, uint32_t round, uint32_t region,
-                      DeviceWarp& warp) {
-  volatile uint32_t& visits = arguments.args.group_visits[group];
+__device__ void Visit(const ExecuteArguments& arguments, Group& group, uint32_t round, uint32_t round_count,
+                      uint32_t region, DeviceWarp& warp) {
+  volatile uint32_t& visit_count = group.visit_count;
   if (round != 0) {
-    while (FromFirstLane(visits) != round) __nanosleep(1000);
+    while (FromFirstLane(visit_count) != round) __nanosleep(1000);
     __threadfence();
   }
   const auto turns_from = [&](uint32_t r) -> uint32_t {
-    const uint64_t count = arguments.round_count;
+    const uint64_t count = round_count;
     return arguments.turn_count * (count - r) * (count - r + 1) / (count * (count + 1));
   };
-  RunGroup<kOnChip>(arguments, group, turns_from(round) - turns_from(round + 1), region, warp);
-  if (arguments.round_count == 1) return;
+  RunGroup<kOnChip>(arguments.args, group, turns_from(round) - turns_from(round + 1), region, warp);
+  if (round_count == 1) return;
   __threadfence();
   __syncwarp();
-  visits = (round + 1) % arguments.round_count;
+  visit_count = (round + 1) % round_count;
 }
 
 template <bool kOnChip>
@@ -114,27 +87,29 @@ __global__ void __launch_bounds__(32 * kMaxWarps, 1) Execute(const __grid_consta
   const uint32_t base = FromFirstLane(__cvta_generic_to_shared(shared));
   const uint32_t warp_index = FromFirstLane(threadIdx.x / 32);
   const uint32_t region = base + TableBytes(args.params) + warp_index * arguments.shape.region_bytes;
-  const uint32_t group_count = arguments.shape.GroupCount(args.count);
+  const uint32_t group_count = FromFirstLane(args.counters->group_count);
+  const uint32_t warp_count = gridDim.x * blockDim.x / 32;
+  // If there is a warp for every group, each keeps its own for the whole launch.
+  const bool shares_out = group_count > warp_count;
+  const uint32_t round_count = shares_out ? CeilDiv(arguments.turn_count, kMeanTurnsPerVisit) : 1;
+  const uint32_t visit_count = group_count * round_count;
   DeviceWarp warp(base, aes_tables);
-  const uint32_t visit_count = group_count * arguments.round_count;
-  for (;;) {
+  do {
     // Each warp draws one number past the last visit, which brings the counter back to zero.
-    uint32_t visit = 0;
-    if (threadIdx.x % 32 == 0)
-      visit = atomicInc(&args.counters->next_visit, visit_count + gridDim.x * blockDim.x / 32 - 1);
+    uint32_t visit = warp_index * gridDim.x + blockIdx.x;
+    if (shares_out && threadIdx.x % 32 == 0)
+      visit = atomicInc(&args.counters->next_visit, visit_count + warp_count - 1);
     visit = FromFirstLane(visit);
     if (visit >= visit_count) return;
-    Visit<kOnChip>(arguments, visit % group_count, visit / group_count, region, warp);
-  }
+    Visit<kOnChip>(arguments, args.groups[visit % group_count], visit / group_count, round_count, region, warp);
+  } while (shares_out);
 }
 
 }  // namespace
 
 KernelCall ExecuteKernel(const KernelArgs& args, const ExecuteShape& shape, uint32_t turn_count) {
-  const uint32_t round_count = args.count > shape.resident_hashes() ? CeilDiv(turn_count, kMeanTurnsPerVisit) : 1;
   return {shape.on_chip ? Execute<true> : Execute<false>, shape.block_count, 32 * shape.warp_count,
-          SharedBytes(args.params, shape),
-          ExecuteArguments{args, shape, turn_count, round_count, vm::MakeSignalTable(args.params)}};
+          SharedBytes(args.params, shape), ExecuteArguments{args, shape, turn_count, vm::MakeSignalTable(args.params)}};
 }
 
 absl::StatusOr<int> PrepareExecuteKernel(Gpu gpu, size_t shared_bytes) {

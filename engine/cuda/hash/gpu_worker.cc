@@ -29,8 +29,9 @@ absl::Status GpuWorker::Allocate(size_t capacity) {
   RXHASH_RETURN_IF_ERROR(scratchpads_.Allocate(gpu, capacity * vm::PlaceOf(randomx::kMaxScratchpadSize)));
   RXHASH_RETURN_IF_ERROR(states_.Allocate(gpu, capacity));
   RXHASH_RETURN_IF_ERROR(workspaces_.Allocate(gpu, capacity));
-  RXHASH_RETURN_IF_ERROR(order_.Allocate(gpu, capacity));
-  RXHASH_RETURN_IF_ERROR(group_visits_.Allocate(gpu, capacity));
+  RXHASH_RETURN_IF_ERROR(measures_.Allocate(gpu, capacity));
+  RXHASH_RETURN_IF_ERROR(sorted_.Allocate(gpu, capacity));
+  RXHASH_RETURN_IF_ERROR(groups_.Allocate(gpu, capacity));
   RXHASH_RETURN_IF_ERROR(counters_.Allocate(gpu, ProgramRunner::kMostParts));
   RXHASH_RETURN_IF_ERROR(missing_items_.Allocate(gpu, capacity * vm::kMaxLookahead));
   RXHASH_RETURN_IF_ERROR(computed_items_.Allocate(gpu, capacity * vm::kMaxLookahead));
@@ -47,8 +48,9 @@ KernelArgs GpuWorker::MakeArgs(const randomx::VmParams& params, uint32_t count) 
           .scratchpads = scratchpads_.data(),
           .states = states_.data(),
           .workspaces = workspaces_.data(),
-          .order = order_.data(),
-          .group_visits = group_visits_.data(),
+          .measures = measures_.data(),
+          .sorted = sorted_.data(),
+          .groups = groups_.data(),
           .counters = counters_.data(),
           .computed_items = computed_items_.data(),
           .results = results_.data()};

@@ -2,9 +2,9 @@
 //
 // A GpuWorker owns the scratchpads, one for each hash in flight, and takes all the hashes of a batch through the same
 // stages together (hash_kernels.h). It seeds them and fills their scratchpads. For each of the eight programs it
-// generates the program, compiles it to an image, sorts the hashes by length and runs the VM. Last it hashes the
-// scratchpads. The VM takes 95% of the time: launch_shape.h says how many warps run it, and program_runner.h cuts it
-// into launches that are short enough to cancel.
+// generates the program, compiles it to an image, sorts the hashes into groups of like length, and runs the VM. Last it
+// hashes the scratchpads. The VM takes 95% of the time: launch_shape.h says how many warps run it, and program_runner.h
+// cuts it into launches that are short enough to cancel.
 #pragma once
 
 #include <map>
@@ -23,7 +23,7 @@ class GpuWorker final : public Worker {
   static constexpr size_t kBytesPerHash =
       vm::PlaceOf(randomx::kMaxScratchpadSize) + sizeof(Workspace) + sizeof(vm::HashState) + sizeof(HashInput) +
       sizeof(BatchResult) + sizeof(ItemRun) + kUsualInputSize +
-      vm::kMaxLookahead * (sizeof(randomx::Item) + sizeof(uint32_t)) + 2 * sizeof(uint32_t);
+      vm::kMaxLookahead * (sizeof(randomx::Item) + sizeof(uint32_t)) + 2 * sizeof(Measure) + sizeof(Group);
 
   // `device` and `totals` must outlive it.
   static absl::StatusOr<std::unique_ptr<GpuWorker>> Open(Device& device, size_t capacity, StageTotals& totals);
@@ -57,8 +57,8 @@ class GpuWorker final : public Worker {
   DeviceBuffer<uint8_t> scratchpads_;
   DeviceBuffer<vm::HashState> states_;
   DeviceBuffer<Workspace> workspaces_;
-  DeviceBuffer<uint32_t> order_;
-  DeviceBuffer<uint32_t> group_visits_;
+  DeviceBuffer<Measure> measures_, sorted_;
+  DeviceBuffer<Group> groups_;
   DeviceBuffer<Counters> counters_;
   DeviceBuffer<uint32_t> missing_items_;
   DeviceBuffer<randomx::Item> computed_items_;

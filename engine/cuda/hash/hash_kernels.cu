@@ -10,6 +10,7 @@ namespace {
 using crypto::AesBlock;
 
 constexpr uint32_t kHashThreads = 64;  // Where a thread serves one hash.
+constexpr uint32_t kGroupThreads = 1024;
 constexpr uint32_t kSweepThreads = 256;
 constexpr uint32_t kSweepSharedBytes = 32 * sizeof(crypto::AesTables);
 constexpr uint32_t kLinesPerBurst = 8;
@@ -161,8 +162,6 @@ __global__ void __launch_bounds__(kHashThreads) Generate(const __grid_constant__
   }
 }
 
-__device__ uint32_t Cost(const vm::HashState& state) { return min(uint32_t{state.layout.row_count}, kCostCount - 1); }
-
 __global__ void __launch_bounds__(kHashThreads) Compile(const __grid_constant__ KernelArgs args) {
   const uint32_t hash = ThreadIndex();
   if (hash >= args.count) return;
@@ -171,21 +170,75 @@ __global__ void __launch_bounds__(kHashThreads) Compile(const __grid_constant__ 
   const randomx::Configuration config = randomx::Configure(workspace.program.configuration);
   state.Start(config, vm::Compiler(args.params, args.on_chip, workspace.scratch, workspace.compiled)
                           .Compile(workspace.program, config));
-  workspace.rank = atomicAdd(&args.counters[hash / args.part_size].hashes_by_cost[Cost(state)], 1);
+  const uint32_t size = state.layout.size() + (args.on_chip ? vm::kSpreadSize : 0);
+  args.measures[hash] = {.row_count = state.layout.row_count, .size = static_cast<uint16_t>(size / 16)};
   const uint32_t lookahead = args.missing_items != nullptr ? vm::Lookahead(args.params) : 0;
   for (uint32_t i = 0; i < lookahead; ++i) args.missing_items[hash * lookahead + i] = state.MissingItem(i);
 }
 
-// The second half of a counting sort.
-__global__ void __launch_bounds__(kHashThreads) Order(const __grid_constant__ KernelArgs args) {
-  const uint32_t hash = ThreadIndex();
-  if (hash >= args.count) return;
-  const uint32_t part = hash / args.part_size;
-  uint32_t place = part * args.part_size + args.workspaces[hash].rank;
-  for (uint32_t cost = Cost(args.states[hash]) + 1; cost < kCostCount; ++cost)
-    place += args.counters[part].hashes_by_cost[cost];
-  args.order[place] = hash % args.part_size;
-  args.group_visits[hash] = 0;
+// A counting sort by the programs' rows, longest first, so that the teams of a warp finish together.
+__device__ void SortHashes(const KernelArgs& args) {
+  constexpr uint32_t kLengthCount = 512;
+  __shared__ uint32_t places[kLengthCount];
+  const auto place_of = [&](uint32_t hash) {
+    return &places[kLengthCount - 1 - min(uint32_t{args.measures[hash].row_count}, kLengthCount - 1)];
+  };
+  if (threadIdx.x < kLengthCount) places[threadIdx.x] = 0;
+  __syncthreads();
+  for (uint32_t hash = threadIdx.x; hash < args.count; hash += kGroupThreads) atomicAdd(place_of(hash), 1);
+  __syncthreads();
+  for (uint32_t i = 0, sum = 0; threadIdx.x == 0 && i < kLengthCount; ++i) {
+    const uint32_t count = places[i];
+    places[i] = sum;
+    sum += count;
+  }
+  __syncthreads();
+  for (uint32_t hash = threadIdx.x; hash < args.count; hash += kGroupThreads) {
+    const Measure measure = args.measures[hash];
+    args.sorted[atomicAdd(place_of(hash), 1)] = {hash, measure.row_count, measure.size};
+  }
+}
+
+struct GroupArguments {
+  KernelArgs args;
+  ExecuteShape shape;
+};
+
+// Cuts the sorted hashes into groups, each of as many as fit a warp's region. Any one image fits.
+//
+// There is one block, with a thread for each seat of the next 128 groups. It supposes that they are all full, keeps
+// them up to the first hash that does not fit, and goes on from there.
+__global__ void __launch_bounds__(kGroupThreads, 2) FormGroups(const __grid_constant__ GroupArguments arguments) {
+  const auto& [args, shape] = arguments;
+  __shared__ uint32_t stop;
+  SortHashes(args);
+  const uint32_t ahead = threadIdx.x / vm::kTeamsPerWarp;
+  const uint32_t team = threadIdx.x % vm::kTeamsPerWarp;
+  uint32_t group = 0;
+  for (uint32_t first = 0; first < args.count;) {
+    if (threadIdx.x == 0) stop = min(first + kGroupThreads / vm::kTeamsPerWarp * shape.group_size, args.count);
+    __syncthreads();
+    const uint32_t place = first + ahead * shape.group_size + team;
+    const bool wanted = team < shape.group_size && place < args.count;
+    const Measure measure = wanted ? args.sorted[place] : Measure{};
+    uint32_t end = measure.size;
+    for (uint32_t distance = 1; distance < vm::kTeamsPerWarp; distance *= 2) {
+      const uint32_t before = __shfl_up_sync(~0U, end, distance);
+      if (team >= distance) end += before;
+    }
+    if (wanted && 16 * end > shape.region_bytes) atomicMin(&stop, place);
+    __syncthreads();
+    if (place - team < stop) {
+      Group& formed = args.groups[group + ahead];
+      const auto offset = static_cast<uint16_t>(end - measure.size);
+      formed.seats[team] = wanted && place < stop ? Seat{measure.hash, offset, measure.size} : Seat{};
+      if (team == 0) formed.visit_count = 0;
+    }
+    group += (stop - first - 1) / shape.group_size + 1;
+    first = stop;
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) *args.counters = {group, 0};
 }
 
 __global__ void __launch_bounds__(kHashThreads) Finish(const __grid_constant__ KernelArgs args) {
@@ -206,12 +259,15 @@ KernelCall Sweep(void (*kernel)(KernelArgs), const KernelArgs& args) {
 
 KernelCall SeedKernel(const KernelArgs& args) { return ThreadPerHash(Seed, args); }
 KernelCall FillKernel(const KernelArgs& args) { return Sweep(Fill, args); }
-KernelCall OrderKernel(const KernelArgs& args) { return ThreadPerHash(Order, args); }
 KernelCall FingerprintKernel(const KernelArgs& args) { return Sweep(Fingerprint, args); }
 KernelCall FinishKernel(const KernelArgs& args) { return ThreadPerHash(Finish, args); }
 
 // Threads that compile different programs diverge at every instruction, so half warps finish sooner.
 KernelCall CompileKernel(const KernelArgs& args) { return {Compile, CeilDiv(args.count, 16), 16, 0, args}; }
+
+KernelCall GroupKernel(const KernelArgs& args, const ExecuteShape& shape) {
+  return {FormGroups, 1, kGroupThreads, 0, GroupArguments{args, shape}};
+}
 
 KernelCall GenerateKernel(const KernelArgs& args, bool first_program) {
   return {Generate, CeilDiv(args.count, kHashThreads), kHashThreads, 0, GenerateArguments{args, first_program}};

@@ -6,7 +6,6 @@
 #include "engine/cuda/kernel_call.h"
 #include "engine/cuda/vm/compiler.h"
 #include "engine/cuda/vm/hash_state.h"
-#include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda {
 
@@ -23,14 +22,29 @@ struct Workspace {
   vm::CompilerScratch scratch;
   randomx::ProgramBytes program;
   randomx::AesState seed;
-  uint32_t rank;  // Among the hashes whose programs have the same cost.
 };
 
-// Hashes run in order of their programs' rows, longest first, so that the teams of a warp finish together.
-inline constexpr uint32_t kCostCount = 512;
+// What decides which hashes run together.
+struct alignas(8) Measure {
+  uint32_t hash;
+  uint16_t row_count;
+  uint16_t size;  // Of what it keeps in shared memory, in units of 16 bytes.
+};
+
+// A team's place in a group, which is the hashes that one warp runs together.
+struct alignas(8) Seat {
+  uint32_t hash;
+  uint16_t offset;  // Of its image in the warp's region of shared memory, in units of 16 bytes.
+  uint16_t size;    // The same. Zero if the seat is empty.
+};
+struct Group {
+  std::array<Seat, vm::kTeamsPerWarp> seats;
+  uint32_t visit_count;  // In this launch. Zero between launches.
+};
+
 struct Counters {
-  std::array<uint32_t, kCostCount> hashes_by_cost;  // Zero them before each program.
-  uint32_t next_visit;                              // Zero between launches.
+  uint32_t group_count;
+  uint32_t next_visit;  // Zero between launches.
 };
 
 // What every stage gets: a view of device memory for `count` hashes. Each array has an element for each hash unless it
@@ -39,13 +53,13 @@ struct KernelArgs {
   randomx::VmParams params;
   bool on_chip;  // As the shape of its VM kernel is.
   uint32_t count;
-  uint32_t part_size;  // Each so many hashes are ordered among themselves, and numbered from zero in `order`.
   const HashInput* inputs;
   uint8_t* scratchpads;
   vm::HashState* states;
   Workspace* workspaces;
-  uint32_t* order;
-  uint32_t* group_visits;         // Zero between launches.
+  Measure* measures;
+  Measure* sorted;
+  Group* groups;                  // Most are unused.
   Counters* counters;             // One for each part.
   uint32_t* missing_items;        // Lookahead(params) each. Null if every item is stored.
   randomx::Item* computed_items;  // The same.
@@ -62,7 +76,7 @@ KernelCall FillKernel(const KernelArgs& args);
 // For each program:
 KernelCall GenerateKernel(const KernelArgs& args, bool first_program);
 KernelCall CompileKernel(const KernelArgs& args);
-KernelCall OrderKernel(const KernelArgs& args);
+KernelCall GroupKernel(const KernelArgs& args, const ExecuteShape& shape);
 KernelCall ExecuteKernel(const KernelArgs& args, const ExecuteShape& shape,
                          uint32_t turn_count);  // Until all turns have run.
 

@@ -10,25 +10,20 @@
 
 namespace rxhash::cuda {
 
-inline constexpr uint32_t kMaxWarps = 16;  // In a block. The largest shared memory has room for fewer.
+inline constexpr uint32_t kMaxWarps = 16;  // In a block. They take all of a multiprocessor's registers.
 
 struct ExecuteShape {
   uint32_t block_count;
   uint32_t warp_count;
-  uint32_t group_size;    // The hashes that a warp takes at a time.
+  uint32_t group_size;    // The most hashes that a warp takes at a time.
   uint32_t region_bytes;  // A warp's shared memory for their images.
-  bool tight;    // Whether the groups with the longest programs, an eighth of all, must leave a seat empty to fit.
-  bool on_chip;  // Whether a region also holds the spread part of each scratchpad.
+  uint32_t hash_bytes;    // What to allow there for each, on average. The largest need more, and make smaller groups.
+  bool on_chip;           // Whether a region also holds the spread part of each scratchpad.
 
-  constexpr uint32_t hashes_in_eight_groups() const { return 8 * group_size - (tight ? 1 : 0); }
+  // These are estimates that err on the side of small groups.
+  constexpr uint32_t hashes_in_eight_groups() const { return std::min(8 * group_size, 8 * region_bytes / hash_bytes); }
   constexpr uint32_t resident_hashes() const { return block_count * warp_count * hashes_in_eight_groups() / 8; }
   constexpr uint32_t GroupCount(uint32_t hash_count) const { return CeilDiv(8 * hash_count, hashes_in_eight_groups()); }
-
-  // Where a group's hashes begin in the order from longest to shortest.
-  constexpr uint32_t GroupStart(uint32_t group, uint32_t hash_count) const {
-    const uint32_t short_groups = tight ? GroupCount(hash_count) / 8 : 0;
-    return std::min(group * group_size - std::min(group, short_groups), hash_count);
-  }
 };
 
 // The shape that fills the GPU.

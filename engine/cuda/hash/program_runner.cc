@@ -9,15 +9,16 @@ constexpr uint32_t kRoundsPerGraph = 57;  // Divides the 1,026 and 684 rounds th
 // Each key's own kernel is a launch, while one launch interprets any number of keys.
 constexpr size_t kMostKeysWithOwnKernels = 24;
 
-KernelArgs PartOf(KernelArgs args, uint32_t first) {
-  args.count = std::min(args.part_size, args.count - first);
+KernelArgs PartOf(KernelArgs args, uint32_t first, uint32_t part_size) {
+  args.count = std::min(part_size, args.count - first);
   args.inputs += first;
   args.scratchpads = args.Scratchpad(first);
   args.states += first;
   args.workspaces += first;
-  args.order += first;
-  args.group_visits += first;
-  args.counters += first / args.part_size;
+  args.measures += first;
+  args.sorted += first;
+  args.groups += first;
+  args.counters += first / part_size;
   args.missing_items += size_t{first} * vm::Lookahead(args.params);
   args.computed_items += size_t{first} * vm::Lookahead(args.params);
   return args;
@@ -38,23 +39,23 @@ ProgramRunner::ProgramRunner(const Device& device, const KernelArgs& args, const
     ExecuteShape shape = ShapeFor(full_shape, args.count, false);
     if (args.on_chip) shape = OnChipShape(device.hardware, full_shape, args.params, args.count).value_or(shape);
     args_.on_chip = shape.on_chip;
-    args_.part_size = args.count;
     parts_.push_back({0, args_, shape});
     return;
   }
   const ExecuteShape narrow = PartShape(device.hardware, full_shape, args.params);
   args_.on_chip = false;  // These launches are too short to pay for bringing scratchpads on chip.
-  args_.part_size = CeilDiv(args.count, std::min(CeilDiv(args.count, narrow.resident_hashes()), kMostParts));
-  for (uint32_t first = 0; first < args.count; first += args_.part_size) {
-    const KernelArgs part = PartOf(args_, first);
+  const uint32_t part_size = CeilDiv(args.count, std::min(CeilDiv(args.count, narrow.resident_hashes()), kMostParts));
+  for (uint32_t first = 0; first < args.count; first += part_size) {
+    const KernelArgs part = PartOf(args_, first, part_size);
     parts_.push_back({first, part, ShapeFor(narrow, part.count, true)});
   }
 }
 
 absl::Status ProgramRunner::Run() {
-  RXHASH_RETURN_IF_ERROR(SetBytes(args_.counters, 0, parts_.size() * sizeof(Counters), timeline_.stream()));
   RXHASH_RETURN_IF_ERROR(timeline_.Launch(&StageSeconds::compile, CompileKernel(args_)));
-  RXHASH_RETURN_IF_ERROR(timeline_.Launch(&StageSeconds::compile, OrderKernel(args_)));
+  for (const Part& part : parts_) {
+    RXHASH_RETURN_IF_ERROR(timeline_.Launch(&StageSeconds::compile, GroupKernel(part.args, part.shape)));
+  }
   return keys_.empty() ? RunSlices(parts_.front()) : RunAlternating();
 }
 
@@ -127,6 +128,9 @@ absl::Status ProgramRunner::UpdateGraph() {
   cudaGraph_t handle = nullptr;
   RXHASH_CUDA_ON(gpu, cudaGraphCreate(&handle, 0));
   const Graph graph(gpu, handle);
+  // Items go ahead of the VM's blocks that are waiting for room, or they would queue behind the other parts' turns.
+  cudaLaunchAttributeValue urgent{};
+  RXHASH_CUDA_ON(gpu, cudaDeviceGetStreamPriorityRange(nullptr, &urgent.priority));
   for (const Part& part : parts_) {
     RXHASH_ASSIGN_OR_RETURN(const std::vector<KernelCall> item_calls, ItemCalls(part));
     const KernelCall execute = ExecuteKernel(part.args, part.shape, vm::Lookahead(args_.params));
@@ -135,6 +139,7 @@ absl::Status ProgramRunner::UpdateGraph() {
     for (uint32_t round = 0; round < kRoundsPerGraph; ++round) {
       for (size_t i = 0; i < item_nodes.size(); ++i) {
         RXHASH_RETURN_IF_ERROR(item_calls[i].AddTo(graph, {&executed, round == 0 ? 0U : 1U}, item_nodes[i]));
+        RXHASH_CUDA_ON(gpu, cudaGraphKernelNodeSetAttribute(item_nodes[i], cudaLaunchAttributePriority, &urgent));
       }
       // A part may have only keys whose items are all stored.
       const auto after = item_nodes.empty() ? std::vector(round == 0 ? 0 : 1, executed) : item_nodes;
@@ -142,7 +147,7 @@ absl::Status ProgramRunner::UpdateGraph() {
     }
   }
   cudaGraphExec_t instance = nullptr;
-  RXHASH_CUDA_ON(gpu, cudaGraphInstantiate(&instance, handle));
+  RXHASH_CUDA_ON(gpu, cudaGraphInstantiate(&instance, handle, cudaGraphInstantiateFlagUseNodePriority));
   graph_ = {gpu, instance};  // CUDA frees the old one once it has finished.
   return absl::OkStatus();
 }

@@ -36,26 +36,21 @@ __device__ __forceinline__ uint32_t ShiftLeft(uint32_t value, uint32_t count) {
 
 template <uint32_t kByte>
 __device__ __forceinline__ int32_t SignedByte(uint32_t value) {
-  asm("prmt.b32 %0,%0,0,%1;" : "+r"(value) : "n"(kByte * 0x1111 | 0x8880));
-  return static_cast<int32_t>(value);
+  return __dp4a(static_cast<int32_t>(value), 1 << 8 * kByte, 0);
+}
+
+__device__ __forceinline__ uint32_t WeighBytes(uint32_t bytes, uint32_t weights, uint32_t addend) {
+  return __dp4a(bytes, weights, addend);
 }
 
 __device__ __forceinline__ uint64_t MultiplyAdd(uint64_t value, int32_t factor, uint64_t addend) {
   const auto low = static_cast<uint32_t>(value);
-  const uint64_t sum = addend + uint64_t{low} * static_cast<uint32_t>(factor);
-  uint32_t high = HighHalf(sum);
-  asm("mad.lo.u32 %0,%1,%2,%0; mad.lo.u32 %0,%3,%4,%0;"
-      : "+r"(high)
-      : "r"(HighHalf(value)), "r"(factor), "r"(low), "r"(factor >> 31));
-  return Join(static_cast<uint32_t>(sum), high);
-}
-
-__device__ __forceinline__ uint64_t SubtractIf(uint32_t condition, uint64_t value, uint64_t amount) {
-  asm("{ .reg .pred p; .reg .b32 l, h, x, y; setp.ne.u32 p,%1,0; mov.b64 {l,h},%0; mov.b64 {x,y},%2; "
-      "@p sub.cc.u32 l,l,x; @p subc.u32 h,h,y; mov.b64 %0,{l,h}; }"
-      : "+l"(value)
-      : "r"(condition), "l"(amount));
-  return value;
+  uint32_t sum = static_cast<uint32_t>(addend);
+  uint32_t high = HighHalf(addend);
+  asm("mad.lo.cc.u32 %0,%2,%4,%0; madc.hi.u32 %1,%2,%4,%1; mad.lo.u32 %1,%3,%4,%1; mad.lo.u32 %1,%2,%5,%1;"
+      : "+r"(sum), "+r"(high)
+      : "r"(low), "r"(HighHalf(value)), "r"(factor), "r"(factor >> 31));
+  return Join(sum, high);
 }
 
 // Hides the mask from the optimiser, which would move it after a shift and so keep the shift from fusing with an add.
@@ -93,12 +88,15 @@ int32_t SignedByte(uint32_t value) {
   return static_cast<int8_t>(value >> 8 * kByte);
 }
 
-inline uint64_t MultiplyAdd(uint64_t value, int32_t factor, uint64_t addend) {
-  return value * static_cast<uint64_t>(int64_t{factor}) + addend;
+// Adds each byte times its weight. That takes a field out of a word on the GPU's multiplier, where a shift would load
+// the adder, which is its busiest unit.
+inline uint32_t WeighBytes(uint32_t bytes, uint32_t weights, uint32_t addend) {
+  for (uint32_t shift = 0; shift < 32; shift += 8) addend += (bytes >> shift & 255) * (weights >> shift & 255);
+  return addend;
 }
 
-inline uint64_t SubtractIf(uint32_t condition, uint64_t value, uint64_t amount) {
-  return condition != 0 ? value - amount : value;
+inline uint64_t MultiplyAdd(uint64_t value, int32_t factor, uint64_t addend) {
+  return value * static_cast<uint64_t>(int64_t{factor}) + addend;
 }
 
 // The count is taken modulo 32.

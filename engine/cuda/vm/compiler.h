@@ -10,7 +10,6 @@
 #include <algorithm>
 
 #include "engine/cuda/vm/image.h"
-#include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda::vm {
 
@@ -51,10 +50,12 @@ class Compiler {
 
   // Call it once.
   RXHASH_HOST_DEVICE Layout Compile(const randomx::ProgramBytes& program, const randomx::Configuration& config) {
-    for (uint32_t i = 0; i < 2; ++i) At<uint64_t>((kZeroSlot + i) * kSlotSize) = 0;
+    At<uint64_t>(kZeroSlot * kSlotSize) = 0;
     At<uint64_t>(kTakenSlot * kSlotSize) = ~uint64_t{0};
-    for (uint32_t i = 0; i < 8; ++i) At<uint64_t>((kGroupASlot + i) * kSlotSize) = config.a[i / 2][i % 2];
-    for (uint32_t i = 0; i < 2; ++i) At<double>((kOnesSlot + i) * kSlotSize) = 1;
+    auto* const constants = reinterpret_cast<randomx::FloatBits*>(out_.window.data());
+    for (uint32_t i = 0; i < config.a.size(); ++i) constants[i] = config.a[i];
+    constants[kZerosOperand] = {};
+    constants[kOnesOperand] = {kOne, kOne};
     randomx::BranchTargets targets;
     for (index_ = 0; index_ < params_.program_size; ++index_) {
       const randomx::Instruction in = Decode(params_, program.instructions[index_]);
@@ -73,6 +74,8 @@ class Compiler {
  private:
   using Op = randomx::Op;
 
+  static constexpr uint64_t kOne = uint64_t{1023} << 52;  // As a double.
+
   // A word before it has a row.
   struct Request {
     uint32_t kind, a, b, immediate;
@@ -81,6 +84,11 @@ class Compiler {
   template <typename T>
   RXHASH_HOST_DEVICE T& At(uint32_t offset) {
     return *reinterpret_cast<T*>(&out_.image[offset]);
+  }
+
+  RXHASH_HOST_DEVICE uint32_t& RoundAt(const Layout& layout, uint32_t offset) {
+    const uint32_t in_window = offset - layout.window;
+    return *reinterpret_cast<uint32_t*>(in_window < kWindowSize ? &out_.window[in_window] : &out_.image[offset]);
   }
 
   // The threads of a warp compile different programs, so each kind of work is reached from one place only.
@@ -217,12 +225,15 @@ class Compiler {
       cells.offset = offset;
       offset += std::max(cells.word_count + cells.immediate_count, 1) * kCellSize;
     }
-    layout.streams[0] = offset;
+    layout.end_row = offset - kCellSize;
+    // The window ends with the rows, unless they are too few to fill it.
+    layout.window = (std::max(offset, layout.words + kWindowSize) - kWindowSize + 15) & ~15U;
+    layout.streams[0] = offset = layout.window + kConstantsSize;
     RXHASH_UNROLL
     for (uint32_t s = 0; s < kStreamCount; ++s) {
       layout.streams[s + 1] = layout.streams[s] + (stream_places_[s] + kRoundBits - 1) / kRoundBits * sizeof(uint32_t);
     }
-    for (; offset < layout.streams[kStreamCount]; offset += sizeof(uint32_t)) At<uint32_t>(offset) = 0;
+    for (; offset < layout.streams[kStreamCount]; offset += sizeof(uint32_t)) RoundAt(layout, offset) = 0;
     return layout;
   }
 
@@ -238,8 +249,8 @@ class Compiler {
     for (uint32_t streams = entry.stream_mask; streams != 0; streams &= streams - 1) {
       const uint32_t s = LowestBit(streams);
       const uint32_t place = entry.operation.fields.Next(entry.stream_places[s]);
-      At<uint32_t>(layout.streams[s] + place / kRoundBits * sizeof(uint32_t)) |= entry.operation.value
-                                                                                 << place % kRoundBits;
+      RoundAt(layout, layout.streams[s] + place / kRoundBits * sizeof(uint32_t)) |= entry.operation.value
+                                                                                    << place % kRoundBits;
     }
   }
 

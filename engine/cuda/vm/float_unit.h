@@ -46,8 +46,8 @@ class FloatUnit {
   }
 
   template <uint32_t kStart, typename Warp>
-  RXHASH_HOST_DEVICE static Pair Operand(const Warp& warp, uint32_t image, uint32_t round) {
-    return warp.template Load<Pair>(image + Field<kStart, kOperandBits, sizeof(Pair)>(round) + kGroupASlot * kSlotSize);
+  RXHASH_HOST_DEVICE static Pair Operand(const Warp& warp, uint32_t window, uint32_t round) {
+    return warp.template Load<Pair>(window + Field<kStart, kOperandBits, sizeof(Pair)>(round));
   }
 
   // Junk unless the round has one of `flags`.
@@ -83,7 +83,7 @@ class FloatUnit {
 class SumUnit : public FloatUnit<Adder::kMirrored> {
  public:
   template <typename Warp>
-  RXHASH_HOST_DEVICE void RunRound(const Warp& warp, uint32_t image, bool v2) {
+  RXHASH_HOST_DEVICE void RunRound(const Warp& warp, uint32_t image, uint32_t window, bool v2) {
     // In every addition the bit that makes it active lies just below the bit for its sign.
     constexpr uint32_t kActiveBits = kAdditionStarts * kZerosOperand | kAddsMemory;
     const uint32_t stored = Fetch(warp);
@@ -94,7 +94,7 @@ class SumUnit : public FloatUnit<Adder::kMirrored> {
     ForEachBit<kAdditionStarts | kScalingStarts>([&](auto start) {
       if constexpr ((kAdditionStarts >> start & 1) != 0) {
         const uint32_t sign = round << (kRoundBits - kAdditionBits - start) & kSignBit;
-        held_ = add(held_, FlipBits(Operand<start>(warp, image, round), sign));
+        held_ = add(held_, FlipBits(Operand<start>(warp, window, round), sign));
       } else if ((round >> start & 1) != 0) {
         held_ = FlipBits(held_, randomx::kScaleMask >> 32);
       }
@@ -109,12 +109,13 @@ class SumUnit : public FloatUnit<Adder::kMirrored> {
 class ProductUnit : public FloatUnit<Multiplier::kMirrored> {
  public:
   template <typename Warp>
-  RXHASH_HOST_DEVICE void RunRound(const Warp& warp, uint32_t image, bool v2, const randomx::FloatBits& e_mask) {
+  RXHASH_HOST_DEVICE void RunRound(const Warp& warp, uint32_t image, uint32_t window, bool v2,
+                                   const randomx::FloatBits& e_mask) {
     const uint32_t round = Fetch(warp) ^ kMultiplicationStarts * kOnesOperand;
     const uint64_t word = TailOperand(warp, image, round, kDivides | kSetsRounding);
     const Multiplier multiplier(mode());
     ForEachBit<kMultiplicationStarts>(
-        [&](auto start) { held_ = multiplier.Multiply(held_, Operand<start>(warp, image, round)); });
+        [&](auto start) { held_ = multiplier.Multiply(held_, Operand<start>(warp, window, round)); });
     SwapIfAsked(round);
     if ((round & (kDivides | kTakesRoot)) != 0) {
       held_ = multiplier.RootOrQuotient((round & kTakesRoot) != 0, held_, ToGroupE(word, e_mask));

@@ -1,10 +1,18 @@
-// The form in which the GPU runs a program. docs/internals/gpu.md explains the design.
+// The form in which the GPU runs a program. All offsets are in bytes from the image's start.
 //
-// An image is what one hash keeps in shared memory: 8-byte slots, then rows of integer words, then the eight streams of
-// rounds.h. All offsets are in bytes from its start.
+// An image is what one hash keeps in shared memory, and its size decides how many warps fit a multiprocessor. It has
+// 8-byte slots and rows of integer words. The program's floating-point part is its constants and the eight streams of
+// rounds.h. Rows and rounds never run at the same time, so they share a window of that memory: whichever is not running
+// waits in the team's registers. These are the mean sizes for rx/2:
+//
+//                 0       419                    1,938             2,322
+//   rows run      | slots | rows ...               ... rows         |
+//   rounds run    | slots | rows ...               | constants, streams ...
+//                                                  '---- window ----'
 #pragma once
 
 #include "engine/cuda/vm/rounds.h"
+#include "engine/cuda/vm/scratchpad.h"
 #include "engine/randomx/program.h"
 
 namespace rxhash::cuda::vm {
@@ -20,11 +28,15 @@ inline constexpr uint32_t kLoadLatency = LoadLatency(false);
 inline constexpr uint32_t kSlotSize = 8;
 inline constexpr uint32_t kTempSlot = 8;  // Where integer loads land.
 inline constexpr uint32_t kTempCount = 8;
-inline constexpr uint32_t kGroupASlot = kTempSlot + kTempCount;
-inline constexpr uint32_t kZeroSlot = kGroupASlot + 2 * kZerosOperand;  // Two.
-inline constexpr uint32_t kOnesSlot = kGroupASlot + 2 * kOnesOperand;   // Two.
-inline constexpr uint32_t kTakenSlot = kOnesSlot + 2;  // Tells a team which branch one of its lanes has taken.
+inline constexpr uint32_t kZeroSlot = kTempSlot + kTempCount;
+inline constexpr uint32_t kTakenSlot = kZeroSlot + 1;  // Tells a team which branch one of its lanes has taken.
 inline constexpr uint32_t kOwnSlot = kTakenSlot + 1;   // From here, one for each reciprocal and floating-point operand.
+
+// The floating-point part begins with a pair of doubles for each operand of rounds.h.
+inline constexpr uint32_t kConstantsSize = (kOnesOperand + 1) * 2 * sizeof(double);
+
+// A lane's 24 registers hold a quarter of this. That is room for the whole floating-point part of most programs.
+inline constexpr uint32_t kWindowSize = 384;
 
 // What an integer word does to a, its register, and b, its slot plus its sign-extended immediate.
 enum Kind : uint32_t {
@@ -53,35 +65,49 @@ RXHASH_HOST_DEVICE bool FitsRow(uint32_t kind, uint32_t row) {
 // A row is the controls of one to four words, then the immediates of those that have one, which come first.
 inline constexpr uint32_t kCellSize = 4;
 
+// A word's control has these fields. Comparing two controls compares their instructions' places in the program.
+//
+//   bit   31 ... 23   22          21 ... 19   18 ... 16            15 ... 8     7 ... 2   1, 0
+//         index       b's bit 8   a           row's cells less 1   b's others   kind      row's words less 1
+//
+// Only a row's first word has the row's sizes. Each field lies where one WeighBytes makes an address of it.
 struct Word {
-  // From bit 0: row words less one:2, kind:6, a:3, b:9, row cells less one:3, and the index of its instruction:9, so
-  // that comparing two controls compares their places in the program. Only a row's first word has the row's sizes.
   uint32_t control;
-  // kLoad and kRotateToSlot need only the low 21 bits, and name their target slot in the rest.
+  // kLoad and kRotateToSlot need only the low 21 bits. They name their target slot in the top byte and bit 22.
   uint32_t immediate;
 
   static constexpr uint32_t kIndexShift = 23;
-  static constexpr uint32_t kTargetShift = 21;
+  static constexpr uint32_t kAddressBits = 21;
 
   RXHASH_HOST_DEVICE static Word Make(uint32_t index, uint32_t kind, uint32_t a, uint32_t b, uint32_t immediate) {
-    return {kind << 2 | a << 8 | b << 11 | index << kIndexShift, immediate};
+    return {kind << 2 | b % 256 << 8 | a << 19 | b / 256 << 22 | index << kIndexShift, immediate};
   }
   RXHASH_HOST_DEVICE static uint32_t WithTarget(uint32_t immediate, uint32_t slot) {
-    return (immediate & ((1U << kTargetShift) - 1)) | slot << kTargetShift;
+    return (immediate & ((1U << kAddressBits) - 1)) | slot / 256 << 22 | slot << 24;
   }
   RXHASH_HOST_DEVICE static uint32_t RowSizes(uint32_t words, uint32_t cells) {
-    return (words - 1) | (cells - 1) << 20;
+    return (words - 1) | (cells - 1) << 16;
   }
-  RXHASH_HOST_DEVICE static uint32_t LastLane(uint32_t head) { return Masked<3>(head); }
-  RXHASH_HOST_DEVICE static uint32_t LastCellOffset(uint32_t head) { return Field<20, 3, kCellSize>(head); }
+
+  // Of a row that begins at `row` with the control `head`.
+  RXHASH_HOST_DEVICE static uint32_t LastControl(uint32_t head, uint32_t row) {
+    return WeighBytes(head & 0x070003, kCellSize, row);
+  }
+  RXHASH_HOST_DEVICE static uint32_t LastCell(uint32_t head, uint32_t row) {
+    return WeighBytes(head & 0x070003, kCellSize << 16, row);
+  }
 
   RXHASH_HOST_DEVICE uint32_t signals_offset() const { return control & 0xfc; }
-  RXHASH_HOST_DEVICE uint32_t a_offset() const { return Field<8, 3, kSlotSize>(control); }
-  RXHASH_HOST_DEVICE uint32_t b_offset() const { return Field<11, 9, kSlotSize>(control); }
-  RXHASH_HOST_DEVICE uint32_t target_offset() const { return Field<kTargetShift, 11, kSlotSize>(immediate); }
+
+  // The addresses of its slots in an image.
+  RXHASH_HOST_DEVICE uint32_t A(uint32_t image) const { return WeighBytes(control & 0x380000, 0x010000, image); }
+  RXHASH_HOST_DEVICE uint32_t B(uint32_t image) const { return WeighBytes(control & 0x40ff00, 0x200800, image); }
+  RXHASH_HOST_DEVICE uint32_t Target(uint32_t image) const {
+    return WeighBytes(immediate & 0xff400000, 0x08200000, image);
+  }
 };
 static_assert(kOwnSlot + randomx::kMaxProgramSize <= 512 && kKindCount <= 64);
-static_assert(randomx::kMaxScratchpadSize <= 1U << Word::kTargetShift);
+static_assert(randomx::kMaxScratchpadSize <= 1U << Word::kAddressBits);
 
 // A kind, decoded into the signals that steer a step. Below kLoads, a memory word has its address mask. The rest have
 // the flags that pick their result, a signed byte that is a factor of b, and in a branch the shift that brings its
@@ -144,22 +170,29 @@ struct alignas(4) Route {
 
 struct Layout {
   uint16_t words;                                  // The first row.
-  std::array<uint16_t, kStreamCount + 1> streams;  // Just before the first stream is an empty row that ends the rows.
+  uint16_t end_row;                                // An empty row that ends the rows.
+  uint16_t window;                                 // Where the floating-point part begins.
+  std::array<uint16_t, kStreamCount + 1> streams;  // While rounds run.
   uint16_t row_count;                              // The steps of an iteration with no jump.
 
-  RXHASH_HOST_DEVICE uint32_t size() const { return (streams[kStreamCount] + 15U) & ~15U; }
+  RXHASH_HOST_DEVICE uint32_t size() const {
+    return std::max(window + kWindowSize, (streams[kStreamCount] + 15U) & ~15U);
+  }
 };
 
-// An instruction takes the most as a load, its use and the empty rows between, or as a CFROUND after an empty row.
+// A program of nothing but CFROUND is the largest. Each has a slot, two cells, a round in every stream, and a quarter
+// of an empty row, since four fill a row. Any other instruction is smaller, even with the empty rows that it causes.
 RXHASH_HOST_DEVICE constexpr uint32_t MaxImageSize(uint32_t program_size) {
   constexpr uint32_t kLoad = (kLoadLatency + 3) * kCellSize;
-  constexpr uint32_t kRounding = kSlotSize + 3 * kCellSize + kStreamCount * kRoundBits / 8;
-  return (kOwnSlot * kSlotSize + program_size * (kLoad > kRounding ? kLoad : kRounding) + 4 * kCellSize + 15) & ~15U;
+  constexpr uint32_t kRounding = kSlotSize + 2 * kCellSize + kStreamCount * kRoundBits / 8 + kCellSize / kTeamSize;
+  static_assert(kLoad + 2 * kCellSize <= kRounding);
+  return (kOwnSlot * kSlotSize + kConstantsSize + program_size * kRounding + 12 * kCellSize - kWindowSize + 15) & ~15U;
 }
 inline constexpr uint32_t kMaxImageSize = MaxImageSize(randomx::kMaxProgramSize);
 
 struct alignas(128) CompiledProgram {
-  std::array<uint8_t, kMaxImageSize> image;
+  std::array<uint8_t, kWindowSize> window;             // As it is while rounds run.
+  std::array<uint8_t, kMaxImageSize> image;            // As it is while rows run.
   std::array<Route, randomx::kMaxProgramSize> routes;  // By the index of the branch.
 };
 

@@ -5,7 +5,6 @@
 
 #include "engine/cuda/vm/branchless.h"
 #include "engine/cuda/vm/image.h"
-#include "engine/cuda/vm/scratchpad.h"
 
 namespace rxhash::cuda::vm {
 
@@ -22,8 +21,9 @@ RXHASH_HOST_DEVICE uint64_t Evaluate(uint32_t signals, uint64_t a, uint64_t b, u
   } else {
     const __uint128_t product = __uint128_t{a} * b;
     auto high = static_cast<uint64_t>(product >> 64);
-    high = SubtractIf(HighHalf(b) & factor & 1U << 31, high, a);
-    high = SubtractIf(HighHalf(a) & factor & 1U << 31, high, b);
+    // A signed product is less by the other factor for each factor that is negative.
+    high = MultiplyAdd(a, static_cast<int32_t>(HighHalf(b) & factor) >> 31, high);
+    high = MultiplyAdd(b, static_cast<int32_t>(HighHalf(a) & factor) >> 31, high);
     result = Pick(signals & kPickProduct, static_cast<uint64_t>(product), result);
     return Pick(signals & kPickHighProduct, high, result);
   }
@@ -31,7 +31,6 @@ RXHASH_HOST_DEVICE uint64_t Evaluate(uint32_t signals, uint64_t a, uint64_t b, u
 
 // A step runs one row. Positions are addresses in shared memory.
 struct IntegerUnit {
-  uint32_t seat = ~0U;  // The word of each row that this lane runs. A team with no hash runs none.
   uint32_t row = 0;
   uint32_t end = 0;  // The empty row that closes the program, and on which the unit stays.
   // Only words whose control is in this range run. It narrows around a taken branch.
@@ -43,6 +42,7 @@ struct IntegerUnit {
 
   // From Read to Write.
   uint32_t control = 0;
+  uint32_t kind_signals = 0;
   uint32_t signals = 0;
   uint32_t source = 0;
   uint32_t destination = 0;
@@ -62,22 +62,21 @@ struct IntegerUnit {
   template <bool kOnChip, typename Warp>
   RXHASH_HOST_DEVICE void Read(Warp& warp, uint32_t lane, uint32_t image, const Scratchpad& scratchpad) {
     control = next_control;
-    const uint32_t last_lane = Word::LastLane(head);
-    const uint32_t last_cell = row + Word::LastCellOffset(head);
-    const uint32_t before_immediate = row + lane * kCellSize + last_lane * kCellSize;
-    const bool seated = (seat <= last_lane) & (control >= first);
+    const uint32_t own_cell = row + lane * kCellSize;
+    const uint32_t last_cell = Word::LastCell(head, row);
+    const uint32_t before_immediate = Word::LastControl(head, own_cell);
+    const bool seated = (own_cell <= Word::LastControl(head, row)) & (control >= first);
     Word now{control, 0};
-    source = image + now.b_offset();
-    destination = image + now.a_offset();
+    source = now.B(image);
+    destination = now.A(image);
     warp.LoadIf(seated, source, slot);
     warp.LoadOrZero(before_immediate < last_cell, before_immediate + kCellSize, now.immediate);
+    warp.LoadIf(seated, warp.signal_table() | now.signals_offset(), kind_signals);
     warp.LoadIf(seated, destination, a);
-    uint32_t fetched = 0;
-    warp.LoadIf(seated, warp.signal_table() | now.signals_offset(), fetched);
     Seek(warp, lane, std::min(last_cell + kCellSize, end));
     b = slot + SignExtend(now.immediate);
-    signals = (seated & (control < limit)) ? fetched : 0;
-    target = image + now.target_offset();
+    signals = (seated & (control < limit)) ? kind_signals : 0;
+    target = now.Target(image);
     const uint32_t offset = ScratchpadOffset();
     const bool near = kOnChip && IsSpread(offset);
     if (kOnChip) warp.StoreIf(near & ((signals & kStores) != 0), scratchpad.on_chip + offset, a);

@@ -25,19 +25,28 @@
 
 namespace rxhash::cuda::vm {
 
+// A lane's part of a Route, from when the rows stop until they go on.
+struct Jump {
+  bool is_due;  // Whether the team has taken a branch and run every word that precedes it.
+  uint16_t restart, target;
+  Route::Span f, e;
+};
+
 struct Lane {
-  // Set by the caller, who also copies the image to shared memory. A team with no hash has a null state, and any
-  // readable address for an image.
+  // Set by the caller, who also copies the image to shared memory. A team with no hash has a null state, and another
+  // team's image.
   uint32_t index = 0;  // In its team.
   uint32_t image = 0;
   HashState* state = nullptr;
   Scratchpad scratchpad;
-  const Route* routes = nullptr;
-  const randomx::Item* computed_items = nullptr;  // For this launch's turns, where the segment is null.
+  const CompiledProgram* program = nullptr;
+  const randomx::Item* computed_items = nullptr;  // One for each coming turn, used where the segment is null.
 
   IntegerUnit integers;
   SumUnit f;
   ProductUnit e;
+  std::array<Quarter, kWindowSize / kTeamSize / sizeof(Quarter)> waiting{};  // What is not in the window now.
+  Jump jump{};
   Quarter mixed_floats{};
   Quarter item{};  // For the coming turn.
   uint32_t line0 = 0, line1 = 0, ma = 0, mx = 0, item_address = 0;
@@ -48,6 +57,7 @@ struct Lane {
   uint32_t dataset_offset = 0;
   uint32_t address_registers = 0;
   uint32_t first_row = 0;
+  uint32_t window = 0;
 
   RXHASH_HOST_DEVICE bool present() const { return state != nullptr; }
   RXHASH_HOST_DEVICE uint32_t registers() const { return image + index * sizeof(Quarter); }
@@ -61,7 +71,8 @@ class Machine {
   // Runs the turns from `begin`, which every hash must have reached, up to `end`.
   RXHASH_HOST_DEVICE void Run(uint32_t begin, uint32_t end) {
     warp_.Each([&](Lane& lane) {
-      lane.integers.row = lane.integers.end = lane.image;
+      lane.integers.row = lane.integers.end = lane.image + kZeroSlot * kSlotSize;  // Zeros are an empty row.
+      lane.window = lane.image;
       lane.f.Enter(lane.image, lane.image, kNearest);
       lane.e.Enter(lane.image, lane.image, kNearest);
       if (lane.present()) Enter(lane);
@@ -70,7 +81,7 @@ class Machine {
       if (turn > 0) EachPresent([&](Lane& lane) { MixItem(lane); });
       if (turn == params_.iteration_count) break;
       EachPresent([&](Lane& lane) { ChooseLines(lane, turn == 0); });
-      EachPresent([&](Lane& lane) { LoadLines(lane, turn + 1 < end ? turn + 1 - begin : 0); });
+      EachPresent([&](Lane& lane) { LoadLines(lane, turn + 1 < end); });
       RunBody();
       MixFloats();
       EachPresent([&](Lane& lane) { EndIteration(lane, turn + 1 == params_.iteration_count); });
@@ -79,8 +90,6 @@ class Machine {
   }
 
  private:
-  static constexpr int kStepsPerCheck = 4;
-
   template <typename Action>
   RXHASH_HOST_DEVICE void EachPresent(Action action) {
     warp_.Each([&](Lane& lane) {
@@ -92,8 +101,13 @@ class Machine {
     const HashState& state = *lane.state;
     const auto stream = [&](uint32_t s) { return lane.image + state.layout.streams[s]; };
     lane.first_row = lane.image + state.layout.words;
-    lane.integers.seat = lane.index;
-    lane.integers.end = stream(0) - kCellSize;
+    lane.integers.end = lane.image + state.layout.end_row;
+    lane.window = lane.image + state.layout.window;
+    RXHASH_UNROLL
+    for (uint32_t i = 0; i < lane.waiting.size(); ++i) {
+      lane.waiting[i] =
+          warp_.LoadGlobal(reinterpret_cast<const Quarter*>(&lane.program->window) + i * kTeamSize + lane.index);
+    }
     lane.f.Enter(stream(lane.index), stream(lane.index + 1), state.rounding_mode);
     lane.e.Enter(stream(kTeamSize + lane.index), stream(kTeamSize + lane.index + 1), state.rounding_mode);
     lane.segments = state.segments;
@@ -104,7 +118,7 @@ class Machine {
     lane.ma = state.item_addresses[1];
     lane.mx = state.item_addresses[2];
     lane.line1 = state.line;
-    lane.item = warp_.LoadGlobal(FindItem(lane, lane.item_address, 0));
+    lane.item = warp_.LoadGlobal(NextItem(lane, lane.item_address));
     if (kOnChip) lane.scratchpad.BringOnChip(warp_, lane.index, params_.l3_size);
     warp_.Store(lane.registers(), warp_.LoadGlobal(reinterpret_cast<const Quarter*>(&state.registers.r) + lane.index));
   }
@@ -121,18 +135,18 @@ class Machine {
     state.rounding_mode = lane.f.mode();
   }
 
-  RXHASH_HOST_DEVICE static const Quarter* FindItem(const Lane& lane, uint32_t address, uint32_t turns_ahead) {
+  RXHASH_HOST_DEVICE static const Quarter* NextItem(Lane& lane, uint32_t address) {
     const uint32_t index = randomx::DatasetIndex(lane.dataset_offset, address);
     const randomx::Item* segment = (*lane.segments)[index / kSegmentItemCount];
-    const randomx::Item* item =
-        segment != nullptr ? segment + index % kSegmentItemCount : lane.computed_items + turns_ahead;
+    const randomx::Item* item = segment != nullptr ? segment + index % kSegmentItemCount : lane.computed_items;
+    ++lane.computed_items;
     return reinterpret_cast<const Quarter*>(item) + lane.index;
   }
 
   // The XOR of two of the program's four address registers.
   RXHASH_HOST_DEVICE uint64_t AddressBits(const Lane& lane, uint32_t first) const {
     const auto read = [&](uint32_t i) {
-      return warp_.template Load<uint64_t>(lane.image + (lane.address_registers >> 8 * i & 7) * kSlotSize);
+      return warp_.template Load<uint64_t>(WeighBytes(lane.address_registers, kSlotSize << 8 * i, lane.image));
     };
     return read(first) ^ read(first + 1);
   }
@@ -158,13 +172,13 @@ class Machine {
   }
 
   // Also asks for this iteration's item, which has the whole body's time to arrive.
-  RXHASH_HOST_DEVICE void LoadLines(Lane& lane, uint32_t item_turns_ahead) {
-    const Quarter* item = FindItem(lane, lane.ma, item_turns_ahead);
+  RXHASH_HOST_DEVICE void LoadLines(Lane& lane, bool has_next_turn) {
+    const Quarter* item = NextItem(lane, lane.ma);
     const Quarter integers = {LoadWord(lane, lane.line0, 2 * lane.index),
                               LoadWord(lane, lane.line0, 2 * lane.index + 1)};
     const uint64_t f = LoadWord(lane, lane.line1, lane.index);
     const uint64_t e = LoadWord(lane, lane.line1, kTeamSize + lane.index);
-    if (item_turns_ahead != 0) lane.item = warp_.LoadGlobal(item);
+    if (has_next_turn) lane.item = warp_.LoadGlobal(item);
     warp_.Store(lane.registers(), warp_.template Load<Quarter>(lane.registers()) ^ integers);
     lane.f.StartIteration(ToGroupF(f));
     lane.e.StartIteration(ToGroupE(e, lane.e_mask));
@@ -183,56 +197,82 @@ class Machine {
   RXHASH_HOST_DEVICE void RunBody() {
     for (bool jumps = true; jumps;) {
       jumps = RunRows();
-      warp_.Each([&](Lane&) { warp_.template AwaitLoads<0>(); });
-      warp_.Each([&](Lane& lane) { ReleaseFloats(lane, !jumps); });
-      RunFloats();
       warp_.Each([&](Lane& lane) {
-        if (IsJumping(lane)) Jump(lane);
+        if (lane.present()) SwapWindow(lane);
+        ReleaseFloats(lane, !jumps);
+        warp_.template AwaitLoads<0>();
+      });
+      RunFloats();
+      EachPresent([&](Lane& lane) { SwapWindow(lane); });
+      warp_.Each([&](Lane& lane) {
+        if (lane.jump.is_due) JumpBack(lane);
       });
     }
   }
 
   // Until some team has to jump (true), or every team is done.
   RXHASH_HOST_DEVICE bool RunRows() {
+    const auto has_rows = [](const Lane& lane) { return lane.integers.row != lane.integers.end; };
+    const auto has_branched = [](const Lane& lane) { return lane.integers.limit != kNoBranch; };
     do {
-      RXHASH_UNROLL
-      for (int i = 0; i < kStepsPerCheck; i += 2) {
+      for (bool goes_on = true; goes_on;) {
         Step<false>();
         Step<true>();
+        Step<false>();
+        // The warp votes in the middle of a step, so that the answer is there when the step ends. A branch that this
+        // step takes is seen four steps later, and costs only that time.
+        Read();
+        const bool any_has_rows = warp_.Any(has_rows);
+        goes_on = !warp_.Any(has_branched) && any_has_rows;
+        Write<true>();
       }
-      if (warp_.Any(HasBranched) && warp_.Any(IsJumping)) return true;
-    } while (warp_.Any([](const Lane& lane) { return lane.integers.row != lane.integers.end; }));
+      warp_.EachUnordered(
+          [&](Lane& lane) { lane.jump = lane.present() && has_branched(lane) ? FindJump(lane) : Jump{}; });
+      if (warp_.Any([](const Lane& lane) { return lane.jump.is_due; })) return true;
+    } while (warp_.Any(has_rows));
     return false;
   }
 
   template <bool kOddRow>
   RXHASH_HOST_DEVICE void Step() {
+    Read();
+    Write<kOddRow>();
+  }
+
+  RXHASH_HOST_DEVICE void Read() {
     warp_.Each(
         [&](Lane& lane) { lane.integers.template Read<kOnChip>(warp_, lane.index, lane.image, lane.scratchpad); });
+  }
+
+  template <bool kOddRow>
+  RXHASH_HOST_DEVICE void Write() {
     warp_.Each([&](Lane& lane) { lane.integers.template Write<kOnChip, kOddRow>(warp_, lane.image, lane.scratchpad); });
     warp_.EachUnordered([&](Lane& lane) { lane.integers.ReadLimit(warp_, lane.image); });
   }
 
-  RXHASH_HOST_DEVICE static bool HasBranched(const Lane& lane) {
-    return (lane.integers.seat < kTeamSize) & (lane.integers.limit != kNoBranch);
+  // Reads all that the jump will need at once, since each read waits for device memory.
+  RXHASH_HOST_DEVICE static Jump FindJump(const Lane& lane) {
+    const Route& route = lane.program->routes[lane.integers.limit >> Word::kIndexShift];
+    return {lane.integers.row >= lane.image + route.drain_end, route.restart, route.target, route.floats[lane.index],
+            route.floats[kTeamSize + lane.index]};
   }
 
-  RXHASH_HOST_DEVICE static const Route& TakenRoute(const Lane& lane) {
-    return lane.routes[lane.integers.limit >> Word::kIndexShift];
-  }
-
-  // Whether the team has taken a branch and run every word that precedes it.
-  RXHASH_HOST_DEVICE static bool IsJumping(const Lane& lane) {
-    return HasBranched(lane) && lane.integers.row >= lane.image + TakenRoute(lane).drain_end;
+  // Exchanges the last rows for the floating-point part, or back.
+  RXHASH_HOST_DEVICE void SwapWindow(Lane& lane) {
+    RXHASH_UNROLL
+    for (uint32_t i = 0; i < lane.waiting.size(); ++i) {
+      const uint32_t address = lane.window + (i * kTeamSize + lane.index) * sizeof(Quarter);
+      const auto leaving = warp_.template Load<Quarter>(address);
+      warp_.Store(address, lane.waiting[i]);
+      lane.waiting[i] = leaving;
+    }
   }
 
   // Calls action(unit, span) for those of the lane's streams that have a part in the taken loop.
   template <typename Action>
   RXHASH_HOST_DEVICE static void ForLoopFloats(Lane& lane, Action action) {
-    const Route::Span f = TakenRoute(lane).floats[lane.index];
-    const Route::Span e = TakenRoute(lane).floats[kTeamSize + lane.index];
-    if (f.begin != f.end) action(lane.f, f);
-    if (e.begin != e.end) action(lane.e, e);
+    if (lane.jump.f.begin != lane.jump.f.end) action(lane.f, lane.jump.f);
+    if (lane.jump.e.begin != lane.jump.e.end) action(lane.e, lane.jump.e);
   }
 
   // Lets the streams run to their end, or to the end of a loop that is about to repeat.
@@ -240,25 +280,24 @@ class Machine {
     if (to_end) {
       lane.f.ReleaseAll();
       lane.e.ReleaseAll();
-    } else if (IsJumping(lane)) {
+    } else if (lane.jump.is_due) {
       ForLoopFloats(lane, [](auto& unit, Route::Span loop) { unit.Release(loop.end); });
     }
   }
 
   RXHASH_HOST_DEVICE void RunFloats() {
     while (warp_.Any([](const Lane& lane) { return !lane.f.finished(); })) {
-      warp_.EachUnordered([&](Lane& lane) { lane.f.RunRound(warp_, lane.image, params_.v2); });
+      warp_.Each([&](Lane& lane) { lane.f.RunRound(warp_, lane.image, lane.window, params_.v2); });
     }
     while (warp_.Any([](const Lane& lane) { return !lane.e.finished(); })) {
-      warp_.Each([&](Lane& lane) { lane.e.RunRound(warp_, lane.image, params_.v2, lane.e_mask); });
+      warp_.Each([&](Lane& lane) { lane.e.RunRound(warp_, lane.image, lane.window, params_.v2, lane.e_mask); });
     }
   }
 
-  RXHASH_HOST_DEVICE void Jump(Lane& lane) {
-    const Route& route = TakenRoute(lane);
+  RXHASH_HOST_DEVICE void JumpBack(Lane& lane) {
     ForLoopFloats(lane, [](auto& unit, Route::Span loop) { unit.Rewind(loop.begin); });
     if (lane.index == 0) warp_.Store(lane.image + kTakenSlot * kSlotSize, uint32_t{kNoBranch});
-    Resume(lane, lane.image + route.restart, route.target);
+    Resume(lane, lane.image + lane.jump.restart, lane.jump.target);
   }
 
   RXHASH_HOST_DEVICE void MixFloats() {

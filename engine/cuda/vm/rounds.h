@@ -26,7 +26,7 @@ struct RoundFields {
   }
 };
 
-// These name a pair of slots, counted from the first group A register. They are stored XORed with their idle value.
+// An operand is one of the four group A registers, or a pair of zeros or ones. It is stored XORed with its idle value.
 inline constexpr uint32_t kOperandBits = 3;
 inline constexpr uint32_t kZerosOperand = 4;
 inline constexpr uint32_t kOnesOperand = 5;

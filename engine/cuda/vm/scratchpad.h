@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-#include "engine/cuda/vm/image.h"
+#include "engine/cuda/vm/rounds.h"
 
 namespace rxhash::cuda::vm {
 

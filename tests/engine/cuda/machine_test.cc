@@ -41,7 +41,7 @@ void SimulateLaunch(const randomx::VmParams& params, bool on_chip, std::span<Sim
     lane.state = &hash.state;
     lane.scratchpad = {hash.scratchpad.data(), lane.image + kMaxImageSize};
     lane.computed_items = hash.items.data();
-    lane.routes = hash.program.routes.data();
+    lane.program = &hash.program;
     if (lane.index < Lookahead(params)) {
       hash.items[lane.index] = test::FakeDatasetItem(hash.state.MissingItem(lane.index));
     }
@@ -65,6 +65,7 @@ void ExpectAgreement(const randomx::VmParams& params, std::span<const test::Name
     const auto config = randomx::Configure(programs[i].bytes.configuration);
     scratch->rows.fill({0xffff, 0xff, 0xff});
     hashes[i].program.image.fill(0xff);
+    hashes[i].program.window.fill(0xff);
     hashes[i].state.Start(config,
                           Compiler(params, on_chip, *scratch, hashes[i].program).Compile(programs[i].bytes, config));
     ASSERT_LE(hashes[i].state.layout.size(), MaxImageSize(params.program_size)) << programs[i].name;

@@ -120,7 +120,7 @@ TEST_F(SeveralGpus, OfEveryKindServeSideBySide) {
   const DeviceInfo& ada = gpus[1]->info();
   EXPECT_EQ(ada.uuid, UuidOf(1));
   EXPECT_EQ(ada.pci_address, "00000000:3C:00.0");
-  EXPECT_EQ(ada.code_path, "CUDA device 1, sm_89 with code for sm_80, 128 multiprocessors with 6 warps each");
+  EXPECT_EQ(ada.code_path, "CUDA device 1, sm_89 with code for sm_80, 128 multiprocessors with 7 warps each");
   EXPECT_EQ(gpus[1]->key_kernels().assembled_count, 3);
   EXPECT_THAT(Log(), ElementsAre(StartsWith("GPU limited: gpu3: keys are slower to start")));
   OnNewThread([&] { gpus.clear(); });
@@ -221,7 +221,7 @@ TEST_F(SeveralGpus, ThatCannotEvenBeFoundAreReportedUnlessTheMachineHasNone) {
   {
     const Machine no_driver({}, Links::kNone, 0);
     EXPECT_EQ(skipped_count({}), 0);
-    EXPECT_EQ(skipped_count({.gpus = {0}}), 1);
+    EXPECT_FALSE(service::OpenDevices({.gpu = Watched({.gpus = {0}})}, "--gpus").ok());
   }
   {
     const Machine no_gpu({});
@@ -232,7 +232,7 @@ TEST_F(SeveralGpus, ThatCannotEvenBeFoundAreReportedUnlessTheMachineHasNone) {
     EXPECT_EQ(skipped_count({}), 1);
   }
   const Machine machine({H100()});
-  EXPECT_EQ(skipped_count({.gpus = {"GPU-dead"}}), 1);
+  EXPECT_FALSE(service::OpenDevices({.gpu = Watched({.gpus = {"GPU-dead"}})}, "--gpus").ok());
   EXPECT_THAT(Log(), ElementsAre(StartsWith("GPU skipped: all: no NVIDIA driver"), HasSubstr("is for CUDA 11.8"),
                                  StartsWith("GPU skipped: all: there is no GPU GPU-dead")));
 }

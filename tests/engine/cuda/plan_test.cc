@@ -156,9 +156,9 @@ TEST(Tuning, SeveralPartsOfALightBatchFitAMultiprocessor) {
     for (const randomx::Algorithm& algorithm : randomx::Algorithms()) {
       const ExecuteShape full = FullShape(hardware, TuningFor(hardware), algorithm.vm);
       const ExecuteShape part = PartShape(hardware, full, algorithm.vm);
-      const uint32_t blocks = full.warp_count / part.warp_count;
+      const uint32_t blocks = (hardware.shared_bytes + 1024) / (SharedBytes(algorithm.vm, part) + 1024);
       EXPECT_GE(blocks, 2);
-      EXPECT_LE(blocks * SharedBytes(algorithm.vm, part) + (blocks - 1) * 1024, hardware.shared_bytes);
+      EXPECT_GE(blocks * part.warp_count + 2, std::min(full.warp_count, 12U));
       EXPECT_GE(part.region_bytes, vm::MaxImageSize(algorithm.vm.program_size));
     }
   }
@@ -178,16 +178,12 @@ TEST(Tuning, LaunchesAreShortOnGpusOfAnySpeed) {
   }
 }
 
-TEST(Tuning, GroupsCoverEveryHashOnce) {
-  for (const bool tight : {false, true}) {
-    const ExecuteShape shape{.group_size = vm::kTeamsPerWarp, .tight = tight};
-    for (uint32_t count = 1; count < 700; ++count) {
-      ASSERT_EQ(shape.GroupStart(0, count), 0);
-      ASSERT_EQ(shape.GroupStart(shape.GroupCount(count), count), count);
-      for (uint32_t group = 0; group < shape.GroupCount(count); ++group) {
-        ASSERT_LE(shape.GroupStart(group + 1, count) - shape.GroupStart(group, count), vm::kTeamsPerWarp);
-      }
-    }
+TEST(Tuning, TwelveWarpsOfEitherVersionFitHopper) {
+  const Hardware hopper{90, 132, 227 << 10};
+  for (const char* name : {"rx/0", "rx/2"}) {
+    const ExecuteShape shape = FullShape(hopper, TuningFor(hopper, 12), randomx::FindAlgorithm(name)->vm);
+    EXPECT_EQ(shape.warp_count, 12) << name;
+    EXPECT_GE(shape.hashes_in_eight_groups(), 60) << name;
   }
 }
 

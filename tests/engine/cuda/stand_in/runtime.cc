@@ -407,6 +407,10 @@ cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t*, cudaGraph_t graph, const cu
   });
 }
 
+cudaError_t cudaGraphKernelNodeSetAttribute(cudaGraphNode_t, cudaLaunchAttributeID, const cudaLaunchAttributeValue*) {
+  return Use({});
+}
+
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph, unsigned long long) {
   return InContext({graph}, [&] { return AddObject(instance, ObjectOf(graph)); });
 }
