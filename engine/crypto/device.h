@@ -21,6 +21,9 @@ class AesDevice {
 
   // Uninitialised host memory of the kind that this device copies fastest. It may outlive the device.
   virtual absl::StatusOr<std::shared_ptr<uint8_t[]>> AllocateHost(size_t size) = 0;
+
+  // Transforms a few blocks both ways, and fails with DataLoss unless the CPU gets the same. Opening a device calls it.
+  absl::Status CheckAgainstCpu();
 };
 
 // A device with memory of its own takes data from host memory in chunks of this size. It has so many chunks under way,

@@ -1,7 +1,6 @@
 #include "engine/opencl/aes.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "engine/system/status.h"
@@ -85,9 +84,9 @@ cl_int SetArguments(cl_kernel kernel, const Arguments&... arguments) {
 absl::StatusOr<std::unique_ptr<Aes>> Aes::Open(size_t index) {
   RXHASH_ASSIGN_OR_RETURN(cl_device_id device, FindDevice(index));
   std::unique_ptr<Aes> aes(new Aes(device));
-  for (const auto step : {&Aes::Compile, &Aes::Allocate, &Aes::CheckAgainstCpu}) {
-    RXHASH_RETURN_IF_ERROR((*aes.*step)());
-  }
+  RXHASH_RETURN_IF_ERROR(aes->Compile());
+  RXHASH_RETURN_IF_ERROR(aes->Allocate());
+  RXHASH_RETURN_IF_ERROR(aes->CheckAgainstCpu());
   return aes;
 }
 
@@ -126,20 +125,6 @@ absl::Status Aes::Allocate() {
 }
 
 // The kernel is compiled by whichever runtime the user has, and most of those have never run it.
-absl::Status Aes::CheckAgainstCpu() {
-  std::array<uint8_t, 4096> in{};
-  std::iota(in.begin(), in.end(), 0);
-  for (const AesDirection direction : {AesDirection::kEncrypt, AesDirection::kDecrypt}) {
-    const AesSchedule schedule = *crypto::ExpandAesKey(ByteSpan(in).first(32), direction);
-    std::array<uint8_t, in.size()> expected{};
-    std::array<uint8_t, in.size()> out{};
-    RXHASH_RETURN_IF_ERROR(crypto::AesTransform(schedule, in, expected));
-    RXHASH_RETURN_IF_ERROR(Transform(schedule, in, out));
-    if (out != expected) return absl::DataLossError(absl::StrCat("OpenCL gives wrong results on ", name()));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status Aes::Launch(const AesSchedule& schedule, cl_mem in, cl_mem out, size_t count, cl_command_queue queue) {
   if (count == 0) return absl::OkStatus();
   RXHASH_OPENCL_TRY(SetArguments(kernel_.get(), in, out, cl_ulong{count}, tables_.get(), KernelKeys(schedule),

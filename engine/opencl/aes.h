@@ -33,7 +33,6 @@ class Aes final : public crypto::AesDevice {
   explicit Aes(cl_device_id device) : device_(device) {}
   absl::Status Compile();
   absl::Status Allocate();
-  absl::Status CheckAgainstCpu();
   absl::Status QueueChunks(const crypto::AesSchedule& schedule, ByteSpan in, std::span<uint8_t> out);
 
   cl_device_id device_;

@@ -145,7 +145,9 @@ class CudaIntegers final : public crypto::IntegerDevice {
 absl::StatusOr<std::unique_ptr<crypto::AesDevice>> OpenAesDevice(size_t ordinal) {
   RXHASH_ASSIGN_OR_RETURN(const std::string name, SelectGpu(ordinal));
   RXHASH_ASSIGN_OR_RETURN(GpuAes aes, GpuAes::Open());
-  return std::make_unique<CudaAes>(ordinal, name, std::move(aes));
+  auto device = std::make_unique<CudaAes>(ordinal, name, std::move(aes));
+  RXHASH_RETURN_IF_ERROR(device->CheckAgainstCpu());
+  return device;
 }
 
 absl::StatusOr<std::unique_ptr<crypto::IntegerDevice>> OpenIntegerDevice(size_t ordinal) {
