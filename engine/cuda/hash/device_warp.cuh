@@ -123,9 +123,14 @@ class DeviceWarp {
   }
   __device__ static void AwaitCopies() { asm volatile("cp.async.wait_all;" : : : "memory"); }
 #else
-  // Turing has no asynchronous copy.
+  // Turing has no asynchronous copy. With an `if` in place of the predicate, nvcc 13.0 never finishes this kernel.
   __device__ static void StartLoadIf(uint32_t wanted, uint32_t to, const uint8_t* from) {
-    if (wanted != 0) Store(to, LoadGlobal(reinterpret_cast<const uint64_t*>(from)));
+    asm volatile(
+        "{ .reg .pred p; .reg .b64 v; setp.ne.u32 p,%0,0; mov.b64 v,0; @p ld.global.cg.b64 v,[%2]; "
+        "@p st.shared.b64 [%1],v; }"
+        :
+        : "r"(wanted), "r"(to), "l"(from)
+        : "memory");
   }
 
   template <uint32_t kStepsLeft>
