@@ -1,4 +1,8 @@
-// The cipher and the integers over host memory, behind interfaces that are the same for the CPU, CUDA and OpenCL.
+// The primitives that RandomX is made of: AES, Blake2b, Argon2d and wide integers.
+//
+// Most are headers that compile for the CPU and for a GPU, so both back ends run the same code and it can be tested
+// without a GPU. librxhash_crypto also offers AES and the integers in bulk, over host memory. This file and
+// wide_arrays.h have the interfaces for that, which the CPU, engine/cuda/crypto and engine/opencl each implement.
 #pragma once
 
 #include <memory>

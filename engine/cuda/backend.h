@@ -96,8 +96,8 @@ class GpuBackend : public Backend {
 };
 
 // One back end for each logical device. They are named gpu0, gpu1, ... by their places in Options::gpus, or by their
-// CUDA device numbers if that is empty. A GPU cannot be used if it is too old, held by another job, or has too little
-// memory for light mode or for what the options ask. Such a GPU is skipped with a warning, unless it was named.
+// CUDA device numbers if that is empty. A GPU cannot be used if it is too old, held by another process, or has too
+// little memory for light mode or for what the options ask. Such a GPU is skipped with a warning, unless it was named.
 // Fails with the cause if there is no driver, a named GPU cannot be used, or none can.
 //
 // This, and every call of a back end or its keys and workers, may change the calling thread's current CUDA device.

@@ -1,4 +1,8 @@
-// The cipher of engine/crypto/aes.h on an OpenCL device, of version 1.2 or later.
+// The OpenCL side of librxhash_crypto: AES in bulk, on devices that CUDA does not serve. RandomX does not run on
+// OpenCL.
+//
+// Opening a device compiles the kernel from source and compares it with the CPU. Host memory then passes through the
+// device in chunks, several at a time. runtime.h has the owners of OpenCL's handles.
 #pragma once
 
 #include "engine/crypto/device.h"

@@ -87,7 +87,7 @@ class Attempt {
   absl::Status Survey(Device& device) {
     RXHASH_RETURN_IF_ERROR(device.flaw);
     if (const absl::Status selected = device.gpu.Select(); !selected.ok()) {
-      return {selected.code(), absl::StrCat("it is full, or held by another job: ", selected.message())};
+      return {selected.code(), absl::StrCat("it is full, or held by another process: ", selected.message())};
     }
     device.hardware.shared_bytes = std::min(device.hardware.shared_bytes, options_.most_shared_bytes);
     device.tuning = TuningFor(device.hardware, options_.warps_per_multiprocessor);

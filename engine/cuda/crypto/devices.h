@@ -1,4 +1,7 @@
-// The cipher and the integers on a CUDA GPU, behind the interfaces that all devices share. Needs no CUDA toolkit.
+// The CUDA side of librxhash_crypto: AES and wide integers in bulk. The RandomX back end does not use it.
+//
+// gpu_aes.h and wide_batch.h launch kernels on data that is already on the GPU. This header, which needs no CUDA
+// toolkit, wraps them in the interfaces that all devices share, and carries host memory to the GPU and back in chunks.
 #pragma once
 
 #include "engine/crypto/device.h"

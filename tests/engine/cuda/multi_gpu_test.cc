@@ -10,6 +10,7 @@
 #include "engine/scheduler/engine.h"
 #include "engine/service/devices.h"
 #include "engine/service/event_log.h"
+#include "engine/system/mutex.h"
 #include "tests/engine/cuda/stand_in/machine.h"
 
 namespace rxhash::stand_in {
@@ -62,7 +63,7 @@ class SeveralGpus : public testing::Test {
     options.on_warning = service::LogGpuWarnings([this](auto, std::string_view message, auto fields) {
       std::string line(message);
       for (const service::LogField& field : fields) line.append(": ").append(field.value);
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       log_.push_back(line);
     });
     return options;
@@ -73,7 +74,7 @@ class SeveralGpus : public testing::Test {
   }
 
   std::vector<std::string> Log() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return log_;
   }
 
@@ -99,8 +100,8 @@ class SeveralGpus : public testing::Test {
   }
 
  private:
-  std::mutex mutex_;
-  std::vector<std::string> log_;
+  Mutex mutex_;
+  std::vector<std::string> log_ ABSL_GUARDED_BY(mutex_);
 };
 
 TEST(StandIn, CatchesAStreamThatIsUsedWhileAnotherGpuIsCurrent) {

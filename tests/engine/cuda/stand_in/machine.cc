@@ -57,7 +57,7 @@ Machine::~Machine() {
 GpuFaults& Machine::faults(int ordinal) const { return TheState().gpus.at(ordinal).faults; }
 
 std::set<int> Machine::contexts() const {
-  const std::lock_guard lock(TheState().mutex);
+  const MutexLock lock(TheState().mutex);
   std::set<int> gpus;
   for (int ordinal = 0; const GpuState& state : TheState().gpus) {
     if (state.has_context) gpus.insert(ordinal);
@@ -67,7 +67,7 @@ std::set<int> Machine::contexts() const {
 }
 
 size_t Machine::used_bytes(int ordinal) const {
-  const std::lock_guard lock(TheState().mutex);
+  const MutexLock lock(TheState().mutex);
   return TheState().UsedBytes(ordinal);
 }
 

@@ -26,7 +26,7 @@ struct GpuSpec {
   size_t shared_bytes;  // For a block.
   size_t free_bytes;
   bool has_pools = true;
-  bool is_held = false;  // By another job, exclusively.
+  bool is_held = false;  // By another process, exclusively.
 };
 
 inline GpuSpec Gtx1080() { return {"GeForce GTX 1080", 61, 20, 48 << 10, 8 * kGiB}; }

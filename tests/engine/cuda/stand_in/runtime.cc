@@ -33,7 +33,7 @@ cudaError_t MakeContext() {
 
 // Runs a call in the current GPU's context, once `handles` are seen to belong to that GPU.
 cudaError_t InContext(std::initializer_list<const void*> handles, absl::FunctionRef<cudaError_t()> call) {
-  const std::lock_guard lock(TheState().mutex);
+  const MutexLock lock(TheState().mutex);
   if (const cudaError_t error = MakeContext(); error != cudaSuccess) return error;
   for (const void* handle : handles) {
     const auto found = TheState().objects.find(handle);
@@ -144,7 +144,7 @@ CUresult DeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult ContextGetState(CUdevice device, unsigned*, int* active) {
-  const std::lock_guard lock(TheState().mutex);
+  const MutexLock lock(TheState().mutex);
   *active = TheState().gpus.at(device).has_context ? 1 : 0;
   return CUDA_SUCCESS;
 }
@@ -237,7 +237,7 @@ cudaError_t cudaGetDevice(int* ordinal) {
 }
 
 cudaError_t cudaSetDevice(int ordinal) {
-  const std::lock_guard lock(TheState().mutex);
+  const MutexLock lock(TheState().mutex);
   const int before = std::exchange(current_ordinal, ordinal);
   const cudaError_t error = MakeContext();
   if (error != cudaSuccess) current_ordinal = before;
@@ -245,7 +245,7 @@ cudaError_t cudaSetDevice(int ordinal) {
 }
 
 cudaError_t cudaDeviceReset() {
-  const std::lock_guard lock(TheState().mutex);
+  const MutexLock lock(TheState().mutex);
   const auto object_count =
       std::erase_if(TheState().objects, [](auto& it) { return it.second->ordinal == current_ordinal; });
   std::erase_if(TheState().allocations, [](auto& it) {

@@ -5,9 +5,9 @@
 
 #include <deque>
 #include <map>
-#include <mutex>
 
 #include "engine/cuda/items/item_code.h"
+#include "engine/system/mutex.h"
 #include "tests/engine/cuda/stand_in/machine.h"
 
 namespace rxhash::stand_in {
@@ -54,7 +54,7 @@ struct Object {
 };
 
 struct State {
-  std::mutex mutex;
+  Mutex mutex;
   std::deque<GpuState> gpus;
   Links links = Links::kNone;
   int driver_version = 0;
