@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "client/audit/checks/chain_reader.h"
 #include "client/audit/checks/confirmation.h"
@@ -57,7 +58,10 @@ class Audit {
     if (IsClear(finding)) finding = CheckTheEnd();
     if (IsClear(finding) && sample_) finding = CheckSample();
     if (IsBad(finding) && options_.keep_going && bad_blocks_.heights.empty()) status.Update(ListBad(**finding));
-    if (HasNewGoodBlocks()) status.Update(ReportNewBlocks());
+    if (status.ok() && EndingOf(finding).result == Ending::Result::kGood) {
+      status = events_.OnPass(WholeReport());
+      if (status.ok() && HasNewGoodBlocks()) status = ReportNewBlocks();
+    }
     if (IsClear(finding) && !status.ok()) finding = status;
     if (!status.ok() && status != finding.status()) events_.OnNotice(std::string(status.message()));
     events_.OnEnd(WholeReport(), EndingOf(finding));
@@ -391,7 +395,9 @@ class Audit {
     std::string cause = absl::StrCat("the blocks are good, but the source's records",
                                      rests_on_trust ? ", or those that were trusted earlier," : "",
                                      " are damaged or false: ", ledger_->first_misreport);
-    if (options_.rules.is_private()) cause += "; if the node had a --fixed-difficulty, give the same";
+    if (options_.rules.is_private() && absl::StrContains(ledger_->first_misreport, "difficulty")) {
+      cause += "; if the node had a --fixed-difficulty, give the same";
+    }
     return {Result::kMisreported, cause};
   }
 

@@ -48,7 +48,11 @@ class AuditEvents {
   // Only with keep_going.
   virtual absl::Status OnBadBlock(const BadBlock& bad) = 0;
 
-  // The good blocks that no earlier report covered: at the end and, while following, each time that the tip is reached.
+  // All that was asked for is good. It comes before the last OnReport, so that an error here leaves no word of a pass.
+  virtual absl::Status OnPass(const Report& /*report*/) { return absl::OkStatus(); }
+
+  // The good blocks that no earlier report covered: after OnPass and, while following, each time that the tip is
+  // reached.
   virtual absl::Status OnReport(const Report& report) = 0;
 
   // Called last, with all of the good blocks.

@@ -50,24 +50,23 @@ class AuditPrinter final : public audit::AuditEvents {
     return OutputStatus();
   }
 
+  absl::Status OnPass(const audit::Report& report) override { return WritePage(common_, options_, report, {}); }
+
   absl::Status OnReport(const audit::Report& report) override {
     progress_.reset();
     if (common_.json) {
       PrintLine(audit::FormatJson(report, {}));
     } else {
       PrintDetails(report);
-      PrintLine(audit::SummaryLine(report));
+      PrintLine(audit::SummaryLine(report, {}));
     }
     return OutputStatus();
   }
 
   void OnEnd(const audit::Report& report, const audit::Ending& ending) override {
     progress_.reset();
+    if (ending.result == Result::kGood) return;
     const absl::Status page = WritePage(common_, options_, report, ending);
-    if (ending.result == Result::kGood) {
-      if (!page.ok()) PrintEnding(report, {Result::kFailed, std::string(page.message())});
-      return;
-    }
     if (!page.ok() && page.message() != ending.cause) Warn(std::string(page.message()));
     PrintEnding(report, ending);
   }
@@ -81,6 +80,7 @@ class AuditPrinter final : public audit::AuditEvents {
       PrintLine(audit::FormatJson(report, ending));
     } else if (report.ledger != nullptr || ending.bad) {
       PrintDetails(report);
+      if (report.has_good_block()) PrintLine(audit::SummaryLine(report, ending));
       PrintLine(Printable(audit::EndingLine(report, ending)));
     }
     if (!OutputStatus().ok()) Warn(audit::EndingLine(report, ending));

@@ -26,9 +26,8 @@ class KeepGoingTest(ChainCase):
     def test_every_bad_proof_is_listed_and_the_state_stops_at_the_first(self) -> None:
         heights = [700, 701, 1500, TIP]
         self.falsify(*heights)
-        *listed, checked, ending = self.audit("--keep-going", "--state", self.state, status=1).objects
+        *listed, ending = self.audit("--keep-going", "--state", self.state, status=1).objects
         self.assertEqual([(bad["height"], bad["reason"]) for bad in listed], [(h, "low_difficulty") for h in heights])
-        self.assertEqual((checked["to"], "bad_heights" in checked), (699, False))
         expected = {"result": "bad", "height": 700, "bad_heights": heights, "last_good_height": 699, "searched_to": TIP}
         self.assertEqual(ending, ending | expected)
         self.assertNotIn("search_stopped_by", ending)
@@ -56,6 +55,15 @@ class KeepGoingTest(ChainCase):
         self.server.requests.clear()
         ending = self.audit("--keep-going", "--sample=1", status=1).objects[-1]
         self.assertEqual((ending["bad_heights"], proof_count(self.server)), ([EPOCH, 600, 1024, 2000], 0))
+
+    def test_a_damaged_genesis_is_not_another_network(self) -> None:
+        file = self.folder / "raw"
+        data = bytearray(file.read_bytes())
+        data[records_of(file)[0][0] + 36] ^= 1  # Its nonce.
+        file.write_bytes(data)
+        ending = self.audit_export().objects[-1]
+        self.assertEqual((ending["height"], ending["reason"]), (0, "wrong_id"))
+        self.assertIn("genesis block is damaged", ending["cause"])
 
     def test_damage_to_an_export_is_traced_without_its_ids(self) -> None:
         self.damage(self.folder / "raw", (EPOCH, NONCE), (1024, PREVIOUS_ID.start), (2000, NONCE))

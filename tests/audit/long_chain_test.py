@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import pty
+import shutil
 import signal
 import threading
 import time
@@ -14,7 +15,7 @@ from typing import Any
 import grpc
 from client_support import ON_FULL_DISK, rxhash
 from deploy_support import BIN, ROOT, run
-from generated_chain import EPOCH, EPOCHS, TIP, ChainCase, proof_count
+from generated_chain import EPOCH, EPOCHS, TIP, ChainCase, proof_count, records_of
 from rxhash.v1 import rxhash_pb2 as api
 from stand_in_server import StandInServer, refuse
 
@@ -112,12 +113,49 @@ class LongChainTest(ChainCase):
         bad = self.audit("--from=2400", "--to=2499", "--expect-id", self.made["last_block_id"], status=1).objects[-1]
         self.assertEqual((bad["reason"], bad["height"]), ("unexpected_id", 2499))
 
+    def test_an_audit_that_does_not_pass_never_says_checked(self) -> None:
+        self.falsify(20)
+        for flags, result, last in (
+            (("--to=30",), "bad", 19),
+            (("--to=9", "--expect-id", "ab" * 32), "bad", 9),
+            (("--to=9", "--fixed-difficulty=1"), "misreported", 9),
+        ):
+            status = 1 if result == "bad" else 2
+            (line,) = self.audit(*flags, status=status).objects
+            self.assertEqual((line["result"], line["to"], line["valid_proofs"]), (result, last, last))
+            text = rxhash(self.address, *self.arguments(*flags), status=status).stdout
+            self.assertNotRegex(text, "(?m)^checked")
+            self.assertRegex(text, rf"\ngood blocks   heights 1 to {last} in .* {last} valid; .*\n{result}.*\n$")
+
+    def test_a_page_that_cannot_be_written_at_the_end_is_no_pass(self) -> None:
+        page = self.folder / "pages/audit.html"
+        page.parent.mkdir()
+        self.server.before_batch = lambda request, context: shutil.rmtree(page.parent, ignore_errors=True)
+        (line,) = self.audit("--to=9", "--report", page, status=2).objects
+        self.assertEqual((line["result"], line["last_good_height"]), ("failed", 9))
+
+    def test_the_sources_difficulties_are_trusted_even_if_no_block_is_good(self) -> None:
+        self.falsify(2000)
+        (line,) = self.audit("--network=other", "--from=2000", status=1).objects
+        self.assertIn("the node's difficulties from height 2000 on", line["trusted"])
+
+    def test_only_a_wrong_difficulty_suggests_a_fixed_one(self) -> None:
+        self.assertIn("--fixed-difficulty", self.audit("--to=9", "--fixed-difficulty=1", status=2).stderr)
+        block_id = bytes.fromhex(self.audit("--to=5").objects[0]["last_block_id"])
+        child = records_of(self.folder / "raw")[6][1]
+        file = self.folder / "fake/lmdb/data.mdb"
+        # Every copy of the id but the one in the next block.
+        file.write_bytes(child.join(part.replace(block_id, bytes(32)) for part in file.read_bytes().split(child)))
+        (line,) = self.audit("--to=9", status=2).objects
+        self.assertEqual(line["result"], "misreported")
+        self.assertNotIn("--fixed-difficulty", line["cause"])
+
     def test_a_failure_is_the_last_line_and_has_the_last_good_height(self) -> None:
         bad_input = bytes.fromhex(self.audit("--from=700", "--to=700", "--print-blocks").objects[0]["block_id"])
         error = api.Error(reason=api.ERROR_REASON_KEY_DOES_NOT_FIT, message="no room")
         self.server.item_error = lambda item: error if bad_input in item.input else None
-        checked, failed = self.audit(status=2).objects
-        self.assertEqual((checked["to"], failed["result"], failed["last_good_height"]), (700, "failed", 700))
+        (failed,) = self.audit(status=2).objects
+        self.assertEqual((failed["to"], failed["result"], failed["last_good_height"]), (700, "failed", 700))
         self.assertIn("block 701 could not be checked: no room", failed["cause"])
         for flags in (("--from=9", "--to=8"), ("--to=9999",), ("--expect-id=abcd",), ("--fixed-difficulty=0",)):
             self.assertEqual([line["result"] for line in self.audit(*flags, status=2).objects], ["failed"])

@@ -104,8 +104,8 @@ class RealRuleTest(unittest.TestCase):
         raise AssertionError("no such nonce")
 
     def assert_bad(self, node: StandInNode, height: int, reason: str) -> Json:
-        checked, bad = audit("--node", node.url, "--from", height - 2, status=1).objects
-        self.assertEqual((checked["to"], bad["height"], bad["reason"]), (height - 1, height, reason))
+        (bad,) = audit("--node", node.url, "--from", height - 2, status=1).objects
+        self.assertEqual((bad["to"], bad["height"], bad["reason"]), (height - 1, height, reason))
         return bad
 
     def test_the_chain_has_three_keys_and_disordered_times_and_changing_difficulties(self) -> None:
@@ -156,7 +156,7 @@ class RealRuleTest(unittest.TestCase):
         node = self.stand_in()
         node.blocks[5]["blob"] = node.blocks[5]["blob"][:-4]
         node.blocks[9]["blob"] = with_timestamp(node.blocks[9]["blob"], 1_800_000_000)
-        *listed, _, ending = audit("--node", node.url, "--to=14", "--keep-going", status=1).objects
+        *listed, ending = audit("--node", node.url, "--to=14", "--keep-going", status=1).objects
         self.assertEqual([(bad["height"], bad["reason"]) for bad in listed], [(5, "malformed"), (9, "wrong_id")])
         self.assertEqual((ending["bad_heights"], ending["searched_to"]), ([5, 9], 14))
 

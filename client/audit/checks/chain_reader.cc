@@ -171,7 +171,8 @@ BadBlock WrongNetwork(uint64_t height, const monero::Block& block, const monero:
       block.id,
       {"wrong_network",
        absl::StrCat("the chain is not ", std::string(wanted.name), ": it looks like ",
-                    resembled == nullptr ? "none of Monero's networks" : name, "; if you meant that, give --network ",
+                    resembled == nullptr ? "none of Monero's networks, or the source is damaged" : name,
+                    resembled == nullptr ? "; if you meant another chain" : "; if you meant that", ", give --network ",
                     name, resembled == nullptr ? ", which takes the source's word for its difficulties" : "",
                     name == "regtest" ? ", and the node's --fixed-difficulty if it had one" : "")}};
 }
@@ -208,6 +209,12 @@ Finding RequireNetwork(Source& source, const monero::Network* network) {
   const uint64_t version = first.ok() ? first->block->major_version : network->VersionAt(1);
   const bool has_its_genesis = FormatId(genesis.block->id) == network->genesis_id;
   if (has_its_genesis && version == network->VersionAt(1)) return std::nullopt;
+  if (!has_its_genesis && first.ok() && FormatId(first->block->previous_id) == network->genesis_id) {
+    return BadBlock{
+        0,
+        first->block->previous_id,
+        {"wrong_id", "the genesis block is damaged: its content has the id " + FormatId(genesis.block->id)}};
+  }
   const monero::Network* resembled = monero::ResembledNetwork(genesis.block->id, version);
   if (!has_its_genesis) return WrongNetwork(0, *genesis.block, *network, resembled);
   return WrongNetwork(1, *first->block, *network, resembled);

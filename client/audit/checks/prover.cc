@@ -1,5 +1,7 @@
 #include "client/audit/checks/prover.h"
 
+#include "absl/strings/match.h"
+
 namespace rxhash::audit {
 namespace {
 
@@ -7,7 +9,7 @@ monero::Fault LowDifficulty(const Candidate& block, const Hash256& hash, const m
   std::string cause = absl::StrCat("its hash, ", monero::FormatId(hash), ", reaches difficulty ",
                                    monero::FormatDifficulty(monero::ReachedDifficulty(hash)), ", not ",
                                    monero::FormatDifficulty(block.difficulty));
-  if (!block.misreport.empty() && rules.is_private()) {
+  if (absl::StrContains(block.misreport, "difficulty") && rules.is_private()) {
     cause += ", which is not the source's; if the node had a --fixed-difficulty, give the same";
   }
   return {"low_difficulty", cause};

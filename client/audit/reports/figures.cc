@@ -58,8 +58,9 @@ std::vector<std::string> Trusted(const Report& report) {
   if (ledger.from > 1) {
     trusted.push_back(absl::StrCat("the ids, timestamps and cumulative difficulties below height ", ledger.from));
   }
-  if (ledger.reported_from) {
-    trusted.push_back(absl::StrCat("the node's difficulties from height ", *ledger.reported_from, " on"));
+  if (ledger.rules.network == nullptr) {
+    trusted.push_back(
+        absl::StrCat("the node's difficulties from height ", ledger.reported_from.value_or(ledger.from), " on"));
   }
   if (report.sample != nullptr && report.sample->options.seed_was_given) {
     trusted.emplace_back("that whoever made the chain did not know the --sample-seed");

@@ -101,10 +101,8 @@ std::string FormatJson(const Report& report, const Ending& ending) {
   json.update(
       {{"seconds", std::round(report.seconds * 1000) / 1000}, {"version", RXHASH_VERSION}, {"time", TimeNow()}});
 
-  // The long lists come last. A line that sums up the good blocks before a bad one leaves the list to the next line.
-  if (report.bad_blocks != nullptr && (!is_good || report.bad_blocks->heights.empty())) {
-    AddBadBlockList(*report.bad_blocks, json);
-  }
+  // The long lists come last.
+  if (report.bad_blocks != nullptr) AddBadBlockList(*report.bad_blocks, json);
   if (report.has_good_block() && report.sample == nullptr) json["key_digests"] = KeyDigestsOf(report);
   return AsciiLine(json);
 }

@@ -48,7 +48,7 @@ struct Detail {
   std::string value;
 };
 std::vector<Detail> Details(const Report& report);
-std::string SummaryLine(const Report& report);  // Only if there is a good block.
+std::string SummaryLine(const Report& report, const Ending& ending);  // Only if there is a good block.
 std::string BadBlockLine(const BadBlock& bad);
 std::string EndingLine(const Report& report, const Ending& ending);
 

@@ -77,10 +77,12 @@ std::vector<Detail> Details(const Report& report) {
   return details;
 }
 
-std::string SummaryLine(const Report& report) {
+std::string SummaryLine(const Report& report, const Ending& ending) {
+  // Only a pass gets the result's word. Otherwise the line is one more of the details.
+  const std::string word = ending.result == Ending::Result::kGood ? ResultName(report, ending) : "good blocks  ";
   const Figures figures(report);
-  std::string line = absl::StrFormat("%s heights %d to %d in %.1f s: %d valid", ResultName(report, {}), figures.from,
-                                     figures.last.height, report.seconds, figures.valid_proofs);
+  std::string line = absl::StrFormat("%s heights %d to %d in %.1f s: %d valid", word, figures.from, figures.last.height,
+                                     report.seconds, figures.valid_proofs);
   if (report.sample != nullptr) {
     absl::StrAppend(&line, ", ", figures.randomx_count - figures.valid_proofs, " not hashed");
   }
