@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/tables/cells.h"
 #include "client/tables/spelling.h"
 #include "engine/randomx/algorithm.h"
@@ -100,6 +101,28 @@ bool CouldChangeTheVerdict(Column column, const std::string& text) {
   return column >= kClaimedHash && byte_count == sizeof(Hash256);
 }
 
+// Our name for what a folded name such as "sharehash" or "noncehex" says. Other words, as in "prevhash" or
+// "extranonce", make it something else.
+std::string_view Paraphrased(absl::string_view name) {
+  const auto take_one_of = [&name](std::initializer_list<const char*> words) {
+    return std::ranges::any_of(words, [&name](const char* word) { return absl::ConsumePrefix(&name, word); });
+  };
+  std::string_view meaning;
+  while (!name.empty()) {
+    if (take_one_of({"claimed", "claim", "hash", "result", "pow"})) {
+      meaning = meaning.empty() ? "claimed_hash" : meaning;
+    } else if (take_one_of({"nonce"})) {
+      meaning = "nonce";
+    } else if (take_one_of({"algorithm", "algo"})) {
+      meaning = "algorithm";
+    } else if (!take_one_of({"expected", "reported", "submitted", "miner", "share", "proof", "randomx", "rx", "hex",
+                             "value", "name"})) {
+      return "";
+    }
+  }
+  return meaning;
+}
+
 }  // namespace
 
 std::string Folded(std::string_view name) {
@@ -170,15 +193,23 @@ absl::Status Layout::Assign(const TableNeeds& needs) {
 }
 
 // A name that the user keeps is the user's own.
-void Layout::FindMisspellings(const TableNeeds& needs) {
+void Layout::FindSimilarNames(const TableNeeds& needs) {
   for (size_t i = 0; i < names_.size(); ++i) {
     if (Uses(i)) continue;
     const std::string folded = Folded(names_[i]);
     const auto near = NearMiss(folded, FoldedColumnNames());
-    if (!near || FoldedColumnNames()[*near] == folded) continue;
+    if (near && FoldedColumnNames()[*near] == folded) continue;
+    // Beside a column that is plainly the claim, as in monerod's replies, `hash` is something else.
+    if (folded == "hash" && (Has(kPowHash) || Has(kClaimedHash))) continue;
+    const std::string_view said = Paraphrased(folded);
+    if (const std::optional<Column> column = Meaning(said, needs)) {
+      similar_names_.push_back({i, *column, std::string(said), false});
+      continue;
+    }
+    if (!near) continue;
     const ColumnName& meant = kColumnNames[*near];
     if (Has(meant.column) || !Meaning(meant.name, needs)) continue;
-    misspellings_.push_back({i, meant.column, std::string(meant.name)});
+    similar_names_.push_back({i, meant.column, std::string(meant.name), true});
   }
 }
 
@@ -200,7 +231,7 @@ absl::StatusOr<Layout> Layout::Of(std::vector<std::string> names, const TableNee
   }
   if (has(kKey) && needs.has_key)
     return absl::InvalidArgumentError("has a column of keys, so --key would have no effect");
-  layout.FindMisspellings(needs);
+  layout.FindSimilarNames(needs);
   return layout;
 }
 
@@ -224,10 +255,14 @@ Row Layout::Pick(int64_t line_number, std::vector<Cell> fields) const {
   for (const auto& position : kept_positions_)
     row.kept.push_back(position && *position < fields.size() ? fields[*position].text : "");
   if (fields.size() < names_.size()) return row;
-  for (const auto& [position, column, meant] : misspellings_) {
+  for (const auto& [position, column, meant, is_slip] : similar_names_) {
     if (!CouldChangeTheVerdict(column, fields[position].text)) continue;
-    row.fault = absl::InvalidArgumentError(absl::StrCat("\"", names_[position], "\" may be a slip for ", meant,
-                                                        "; rename it, or if it is your own, name it in --keep"));
+    const std::string& name = names_[position];
+    row.lookalikes.push_back(
+        {column, fields[position].text,
+         absl::StrCat("\"", name, "\" may mean ", meant, ", and does not agree with the row; give --column ", meant,
+                      "=", name, ", or if it is your own, name it in --keep"),
+         Folded(name) == "hash"});
   }
   row.announces_job = method_position_ && fields[*method_position_].text == "job";
   for (size_t i = 0; i < columns_.size(); ++i) {
@@ -248,7 +283,8 @@ void Layout::Describe(const char* noun, const TableNeeds& needs) const {
     (Uses(i) ? used : unused).push_back(names_[i].empty() ? absl::StrCat("(number ", i + 1, ")") : names_[i]);
   }
   needs.tell(absl::StrCat(noun, " used: ", Listed(used), unused.empty() ? "" : "; not used: " + Listed(unused)));
-  for (const Misspelling& slip : misspellings_) {
+  for (const SimilarName& slip : similar_names_) {
+    if (!slip.is_slip) continue;
     needs.tell(absl::StrCat("\"", names_[slip.position], "\" is not used; did you mean ", slip.meant, "?"));
   }
 }

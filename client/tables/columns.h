@@ -45,12 +45,22 @@ struct Cell {
   friend bool operator==(const Cell&, const Cell&) = default;
 };
 
+// A value under a name that is not ours, but looks like that of a claim, a nonce or an algorithm. It is never used. The
+// row gets the fault unless the value agrees with the rest of the row, since the verdict would rest on leaving it out.
+struct Lookalike {
+  Column column;
+  std::string text;
+  std::string fault;
+  bool may_be_block_id = false;
+};
+
 struct Row {
   int64_t line_number = 0;                            // Zero if the row is from no file.
   int64_t header_line_number = 0;                     // Of the header that names its columns. Zero in JSON.
   absl::Status fault;                                 // Why its fields could not be matched to the columns.
   std::array<std::optional<Cell>, kCellCount> cells;  // Absent where the table has no such column.
   std::vector<std::pair<Column, std::string>> possible_claims;
+  std::vector<Lookalike> lookalikes;
   bool has_job_id = false;        // As stratum's jobs and shares do.
   bool announces_job = false;     // It is stratum's message "job".
   bool is_submit = false;         // It is a stratum submit and its job, whose nonce and target have stratum's forms.
@@ -101,8 +111,7 @@ class Layout {
   // Fails unless every name of --keep is there.
   absl::Status CheckKept(const TableNeeds& needs) const;
 
-  // A row of fewer fields than names gets only its kept values. One with a claim, a nonce or an algorithm under a
-  // misspelled name gets a fault, since its verdict would rest on leaving that out.
+  // A row of fewer fields than names gets only its kept values.
   Row Pick(int64_t line_number, std::vector<Cell> fields) const;
 
   // Tells the user which names are used and which are not.
@@ -110,21 +119,22 @@ class Layout {
 
  private:
   absl::Status Assign(const TableNeeds& needs);
-  void FindMisspellings(const TableNeeds& needs);
+  void FindSimilarNames(const TableNeeds& needs);
   bool Has(Column column) const { return PositionOf(column).has_value(); }
   bool Uses(size_t position) const;  // As a column, or for --keep.
 
-  // A name that is a slip away from that of a column which the table lacks.
-  struct Misspelling {
+  // A name that is like one of ours.
+  struct SimilarName {
     size_t position;
     Column column;
     std::string meant;
+    bool is_slip;  // If not, it is made of other words, as share_hash is.
   };
 
   std::vector<std::string> names_;
   std::vector<std::optional<Column>> columns_;  // What each field holds.
   std::vector<std::optional<size_t>> kept_positions_;
-  std::vector<Misspelling> misspellings_;
+  std::vector<SimilarName> similar_names_;
   std::optional<size_t> method_position_;
   bool has_job_id_ = false;
 };

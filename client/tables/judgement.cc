@@ -46,6 +46,14 @@ struct Tried {
                         goal == other.goal ? "" : " " + goal->description);
   }
 
+  bool AgreesWith(const Lookalike& claim, const Proof& proof) const {
+    if (claim.text == result.hash() || claim.text == result.commitment()) return true;
+    if (!claim.may_be_block_id) return false;
+    if (proof.is_block) return claim.text == result.block().id();
+    const Hash256 id = monero::IdOfHashingBlob(AsBytes(input->bytes));
+    return claim.text == AsText(id);
+  }
+
   bool FitsCommitments(const Proof& proof) const {
     return std::ranges::all_of(proof.claimed_commitments, [&](const std::string& claim) {
       const std::string& hashed = proof.is_block ? result.block().hashing_blob() : input->bytes;
@@ -99,6 +107,9 @@ Judgement Settle(const Proof& proof, std::span<const v1::VerifyResult> results, 
     if (other.result.verdict() == v1::VERDICT_VALID && !other.FitsCommitments(proof)) {
       return NoVerdict(
           "the commitment is not that of the hash; if the share is one of RandomX v2, give --algorithm rx/2");
+    }
+    for (const Lookalike& claim : proof.lookalike_claims) {
+      if (other.result.verdict() == v1::VERDICT_VALID && !other.AgreesWith(claim, proof)) return NoVerdict(claim.fault);
     }
     if (other.input == first.input) continue;
     // The verdict is sure, and the hash is not.

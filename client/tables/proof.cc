@@ -48,6 +48,7 @@ class ProofReader {
     RXHASH_ASSIGN_OR_RETURN(const NonceSite site, SiteIn(std::move(input)));
     RXHASH_RETURN_IF_ERROR(ReadClaims());
     RXHASH_RETURN_IF_ERROR(ReadNonce(site));
+    RXHASH_RETURN_IF_ERROR(CheckLookalikes(site));
     if (defaults_.verifies) RXHASH_RETURN_IF_ERROR(ReadWork(site));
     RXHASH_RETURN_IF_ERROR(CheckForEmptyValues());
     if (!proof_.doubt.empty() && !proof_.has_claim()) return absl::InvalidArgumentError(proof_.doubt);
@@ -197,6 +198,31 @@ class ProofReader {
       }
     }
     return absl::OkStatus();
+  }
+
+  // Those of a claim must wait for the hash.
+  absl::Status CheckLookalikes(const NonceSite& site) {
+    for (Lookalike value : row_.lookalikes) {
+      if (value.column >= kClaimedHash) {
+        value.text = ReadHex("", value.text).value_or("");
+        proof_.lookalike_claims.push_back(std::move(value));
+      } else if (value.column == kNonce ? !IsTheNonce(value.text, site)
+                                        : AlgorithmName(value.text) != algorithm_.name()) {
+        return absl::InvalidArgumentError(value.fault);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Whether the row has this nonce anyway, which the text may give as bytes or as a number in hex or decimal.
+  bool IsTheNonce(const std::string& text, const NonceSite& site) const {
+    if (row_.HasValue(kNonce) && row_.Text(kNonce) == text) return true;
+    const std::string bytes = ReadHex("", text).value_or("");
+    return site.offset && std::ranges::any_of(proof_.inputs, [&](const InputReading& input) {
+             const std::string held = input.bytes.substr(*site.offset, std::max(bytes.size(), sizeof(uint32_t)));
+             return held == bytes || std::string(held.rbegin(), held.rend()) == bytes ||
+                    ReadWholeNumber(text) == LoadBytes<uint32_t>(held.data());
+           });
   }
 
   // A total or a subheading has an empty input, and so does a test vector.

@@ -40,6 +40,7 @@ struct Proof {
   std::vector<std::string> claimed_hashes;
   std::vector<std::string> claimed_proofs;       // Each is the hash or its commitment; stratum has them trade places.
   std::vector<std::string> claimed_commitments;  // Under an algorithm that does not prove by commitment.
+  std::vector<Lookalike> lookalike_claims;       // Each text is 32 bytes, not hex.
   std::vector<std::string> notices;              // For the user, whatever the verdict.
 
   bool has_claim() const { return !claimed_hashes.empty() || !claimed_proofs.empty(); }

@@ -127,9 +127,7 @@ Hash256 BlockId(const Block& block, ByteSpan blob) {
       Keccak({blob}) == *ParseId("3a8a2b3a29b50fc86ff73dd087ea43c6f0d6b8f936c849194d5c84c737903966")) {
     return *ParseId("bbd604d2ba11ba27935e006ed39c9bfdd99b76bf4a50654bc1e1e61217962698");
   }
-  std::vector<uint8_t> length;
-  AppendVarint(length, block.hashing_blob.size());
-  return Keccak({length, block.hashing_blob});
+  return IdOfHashingBlob(block.hashing_blob);
 }
 
 absl::Status UnsettledVersion(uint64_t major_version) {
@@ -166,6 +164,12 @@ absl::StatusOr<Block> ReadBlock(FieldReader& reader) {
 }
 
 }  // namespace
+
+Hash256 IdOfHashingBlob(ByteSpan hashing_blob) {
+  std::vector<uint8_t> length;
+  AppendVarint(length, hashing_blob.size());
+  return Keccak({length, hashing_blob});
+}
 
 absl::StatusOr<Block> ParseBlock(ByteSpan blob) {
   FieldReader reader(blob, "block");

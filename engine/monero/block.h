@@ -45,6 +45,9 @@ std::optional<size_t> NonceOffsetIn(ByteSpan hashing_blob);
 // The same as ParseBlock for bytes that begin with a block and may go on after it.
 absl::StatusOr<Block> ParseLeadingBlock(ByteSpan bytes);
 
+// The id of the block that has this hashing blob. Mainnet's block 202612 is the one exception.
+Hash256 IdOfHashingBlob(ByteSpan hashing_blob);
+
 void AppendVarint(std::vector<uint8_t>& bytes, uint64_t value);
 
 // Ids as 64 hex digits.

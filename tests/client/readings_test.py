@@ -198,6 +198,31 @@ class ReadingsTest(unittest.TestCase):
             flags = ("verify", "--key=ab", "--file=-", f"--keep={name}")
             self.assertEqual(rxhash(self.server.address, *flags, stdin=lines(row)).rows[1][:2], [value, "valid"])
 
+    def test_a_claim_under_another_name_must_agree(self) -> None:
+        row = {"input": "cd", "difficulty": 10}
+        for name in ("claim", "claimed", "result_hash", "Share Hash", "hash", "expectedHashHex", "pow"):
+            text = table(row | {name: "00" * 32}, row | {name: GOOD_HASH.hex()}, row | {name: "n/a"})
+            says = f"--column claimed_hash={name}, or if it is your own, name it in --keep"
+            self.expect("cd", text, gives="error valid valid", says=says)
+        self.expect("cd", text, "--column=claimed_hash=pow", gives="hash_mismatch valid error")
+        self.expect("ee", text, gives="low_difficulty " * 3)
+        others = dict.fromkeys(("prev_hash", "tx_hash", "miner_tx_hash", "block_hash", "extra_nonce"), "00" * 32)
+        self.expect("cd", table(row | others), gives="valid")
+
+    def test_a_column_named_hash_may_be_the_blocks_id(self) -> None:
+        block_id = "d29c51c4354a396f370335035540fc94372bd277c2f65b50cc5bd2608a92c69c"
+        row = {"input": BLOCK_BLOB, "difficulty": 10}
+        text = lines(row | {"hash": block_id}, row | {"hash": "00" * 32}, row | {"claim": block_id})
+        self.expect(BLOCK_BLOB, text, gives="valid error error")
+        self.expect(BLOCK_BLOB, lines(row | {"hash": "00" * 32, "pow_hash": ""}), gives="valid")
+
+    def test_a_nonce_or_an_algorithm_under_another_name_must_agree(self) -> None:
+        good = monero("0a000000")
+        row = {"input": good, "difficulty": 10}
+        text = table(*(row | {"nonce_hex": nonce} for nonce in ("0a000000", "0000000a", "10", "0b000000")))
+        self.expect(good, text, gives="valid valid valid error", says="--column nonce=nonce_hex")
+        self.expect(good, table(row | {"algo_name": "rx/0"}, row | {"algo_name": "rx/wow"}), gives="valid error")
+
     def test_an_empty_claim_alone_checks_nothing(self) -> None:
         run = rxhash(self.server.address, "verify", "--key=ab", "--input=cd", "--claimed-hash", "", status=2)
         self.assertIn("--difficulty is required", run.stderr)
