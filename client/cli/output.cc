@@ -11,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "engine/system/mutex.h"
 #include "rxhash/client.h"
 
@@ -151,6 +152,10 @@ std::string Columns(const std::vector<Record>& records) {
   return absl::StrJoin(rows, "\n", [](std::string* out, const auto& row) { *out += absl::StrJoin(row, "  "); });
 }
 
-std::string MessageOf(const absl::Status& status) { return std::string(status.message()); }
+std::string MessageOf(const absl::Status& status) {
+  // The server words this for programs, which set the header themselves.
+  return absl::StrReplaceAll(status.message(), {{R"(the header "authorization: Bearer TOKEN")",
+                                                 "a token; give --token-file, or set RXHASH_CLIENT_TOKEN"}});
+}
 
 }  // namespace rxhash::cli

@@ -57,12 +57,14 @@ void RowPrinter::PrintVerdict(const RowTag& row, const tables::Judgement& judgem
   const v1::VerifyResult& result = judgement.result;
   if (result.has_error()) return PrintError(row, result.error().message(), result.error().reason());
   if (output_.summary_column) summary_.Add(row.kept.back(), judgement);
+  const bool lists_a_repeat = output_.only_bad && !output_.summary_column && summary_.Add("", judgement);
+  const std::string verdict = lists_a_repeat ? "repeated" : Word(result.verdict());
   if (output_.summary_column && judgement.may_be_worth_more) {
     const std::string notice = "the difficulty has two readings, and the lesser is credited; --form settles it";
     Notice(row, notice, notice);
   }
   Record record;
-  record.Text("verdict", Word(result.verdict()))
+  record.Text("verdict", verdict)
       .Text("hash", ToHex(result.hash()))
       .Text("reached_difficulty", result.reached_difficulty())
       .Append(WhatRan(result.execution()));
@@ -74,7 +76,7 @@ void RowPrinter::PrintVerdict(const RowTag& row, const tables::Judgement& judgem
   } else if (asks_for_block) {
     record.Text("kind", result.meets_block_difficulty() ? "block" : "");
   }
-  Print(row, record, Word(result.verdict()), result.verdict() == v1::VERDICT_VALID ? Exit::kOk : Exit::kInvalid);
+  Print(row, record, verdict, result.verdict() == v1::VERDICT_VALID ? Exit::kOk : Exit::kInvalid);
 }
 
 void RowPrinter::PrintError(const RowTag& row, const std::string& cause, v1::ErrorReason reason) {
@@ -89,7 +91,7 @@ void RowPrinter::PrintError(const RowTag& row, const std::string& cause, v1::Err
 }
 
 void RowPrinter::Print(const RowTag& row, const Record& result, const std::string& kind, Exit exit) {
-  const bool has_line = !output_.summary_column && !(output_.only_bad && exit == Exit::kOk);
+  const bool has_line = !output_.summary_column && !(output_.only_bad && kind == "valid");
   if (!OutputStatus().ok() || (has_line && !common_.Print(LineOf(row, result)))) return;
   for (const std::string& notice : row.notices) Notice(row, notice, notice);
   exit_ = std::max(exit_, exit);

@@ -194,7 +194,8 @@ void AddRowCommands(CLI::App& app, Commands& commands) {
   RowOptions& rows = commands.Add("verify", RunRows<Verifying>);
   AddRowOptions(verify, rows);
   verify
-      .add_flag("--only-bad", rows.output.only_bad, "Print only the rows that are not valid, with their file and line")
+      .add_flag("--only-bad", rows.output.only_bad,
+                "Print only errors and invalid or repeated rows, with their file and line")
       ->needs("--file");
   AddText(verify, "--summary-by", rows.output.summary_column, "COLUMN",
           "Print verdicts, repeats and work for each value of this column, worst first")

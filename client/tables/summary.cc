@@ -22,7 +22,7 @@ bool Summary::Remember(const Hash256& hash) {
   return seen_[folded.second % seen_.size()].insert(folded).second;
 }
 
-void Summary::Add(const std::string& group, const Judgement& judgement) {
+bool Summary::Add(const std::string& group, const Judgement& judgement) {
   Tally& tally = groups_[group];
   ++tally.rows;
   switch (judgement.result.verdict()) {
@@ -31,18 +31,19 @@ void Summary::Add(const std::string& group, const Judgement& judgement) {
       break;
     case v1::VERDICT_LOW_DIFFICULTY:
       ++tally.low_difficulty;
-      return;
+      return false;
     case v1::VERDICT_HASH_MISMATCH:
       ++tally.hash_mismatch;
-      return;
+      return false;
     default:
       ++tally.errors;
-      return;
+      return false;
   }
   bool is_new = true;
   for (const Hash256& hash : judgement.hashes) is_new &= Remember(hash);
   if (is_new) tally.work = crypto::Add(tally.work, crypto::Resize<3>(judgement.work)).value;
   if (!is_new) ++tally.repeated;
+  return !is_new;
 }
 
 std::vector<std::pair<std::string, Tally>> Summary::WorstFirst() const {

@@ -29,7 +29,8 @@ struct Tally {
 
 class Summary {
  public:
-  void Add(const std::string& group, const Judgement& judgement);
+  // True if the row is a repeat.
+  bool Add(const std::string& group, const Judgement& judgement);
 
   // By the most offences, then the most errors, then the fewest valid rows, then the name.
   std::vector<std::pair<std::string, Tally>> WorstFirst() const;

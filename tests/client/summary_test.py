@@ -104,9 +104,10 @@ class SummaryTest(unittest.TestCase):
                 ("miner", "verdict", "place", 8),
                 ("bob", "low_difficulty", f"{first}:3", 8),
                 ("cy", "error", f"{second}:1", 8),
+                ("cy", "repeated", f"{second}:2", 8),
             ],
         )
-        self.assertIn("4 rows: 2 valid, 1 low_difficulty, 1 error", run.stderr)
+        self.assertIn("4 rows: 1 repeated, 1 valid, 1 low_difficulty, 1 error", run.stderr)
         (bad,) = rxhash(*command, "--only-bad", "--json", status=1).objects
         self.assertEqual((bad["file"], bad["line"], bad["verdict"]), (str(first), 3, "low_difficulty"))
         groups = rxhash(*command, "--file", second, "--summary-by=miner", "--json", status=2).objects

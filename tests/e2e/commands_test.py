@@ -213,6 +213,7 @@ class AccessTest(unittest.TestCase):
         self.assertEqual((server, verdicts), (f"unix:{folder}/s", ["valid", "valid"]))
         (refusal,) = rxhash(server, token, "info", "--json", status=2).objects
         self.assertEqual(refusal["reason"], "permission_denied")
+        self.assertIn("requires a token; give --token-file", rxhash(server, "info", status=2).stderr)
 
     @needs("openssl")
     def test_tls_client_certificates_and_tokens(self) -> None:
