@@ -1,4 +1,8 @@
-// A few threads that run functions in the order in which they were posted.
+// This folder has what all the code needs from the operating system, and knows nothing of RandomX: a clock that tests
+// can replace (clock.h), a mutex that the compiler checks (mutex.h), threads' names and priorities (threads.h), the
+// process's memory limit (memory_limit.h), and macros that pass an error up (status.h).
+//
+// This file has a few threads that run functions in the order in which they were posted.
 #pragma once
 
 #include <deque>

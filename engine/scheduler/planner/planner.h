@@ -94,9 +94,9 @@ struct KeyPlan {
 };
 
 // Orders the keys that have work or are live. Every client's first key comes before any client's second, and so on. At
-// the same place a live key comes before one that is used once, and otherwise whichever has waited longest. Before them
-// all comes the first key that has waited longest, so that every client gets on even if there is memory for one key
-// only.
+// the same place a live key comes before one that is used once, and otherwise whichever has waited longest. There is
+// one exception: of the clients' first keys, the one that has waited longest leads, live or not. So every client is
+// served in the end, even with memory for one key only.
 void RankKeys(const PlanInput& input, KeyPlan& plan);
 
 // The CPU is given all the work that it may take. A key gets a part of the GPUs as large as its part of the work, so

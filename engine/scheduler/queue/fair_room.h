@@ -9,7 +9,8 @@ namespace rxhash::scheduler {
 
 // Free room is anyone's, so a client alone may fill the limit. A client's part is the limit divided by the number of
 // clients. It gets that part even when others have filled the limit, and they then get no more until they are back
-// within theirs. So the total can pass the limit for a while. Not thread-safe.
+// within theirs. So the total can pass the limit for a while, but at one and a half times the limit everyone is
+// refused. Not thread-safe.
 class FairRoom {
  public:
   // Up to `most_large` clients may each hold more than the limit, in one request. If that is two, the total stays

@@ -44,7 +44,7 @@ struct Job : std::enable_shared_from_this<Job> {
 
   uint64_t id = 0;
   std::string queue_name;      // Of the client queue in which its items wait.
-  Route route;                 // But for the algorithm, which is each key's.
+  Route route;                 // Where its items may run. It names no algorithm, since each JobKey has its own.
   bool gives_verdicts = true;  // False for a search, whose misses reject nobody's proof and need no recheck.
   bool is_owed = false;        // A full queue does not refuse it, since its range has no other chunk.
   std::shared_ptr<const Job> range;

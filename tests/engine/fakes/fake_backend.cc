@@ -192,16 +192,16 @@ bool Eventually(const std::function<bool()>& condition) {
 }
 
 void Gate::Set(size_t tickets) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   tickets_ = tickets;
   opened_.notify_all();
 }
 
 bool Gate::Pass(const StopCheck& should_stop) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (tickets_ == 0) {
     ++waiting_;
-    while (tickets_ == 0 && !(should_stop && should_stop())) opened_.wait_for(lock, 2ms);
+    while (tickets_ == 0 && !(should_stop && should_stop())) lock.Wait(opened_, Clock::Steady().Now() + 2ms);
     --waiting_;
   }
   if (tickets_ == 0) return false;
@@ -242,12 +242,12 @@ void FakeDevice::ShareDatasets(const std::vector<FakeDevice*>& members) {
 }
 
 std::vector<FakeDevice::BatchRecord> FakeDevice::batches() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return batches_;
 }
 
 void FakeDevice::Record(BatchRecord batch) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   batches_.push_back(std::move(batch));
 }
 

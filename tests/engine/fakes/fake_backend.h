@@ -3,9 +3,9 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <mutex>
 
 #include "engine/keys/key.h"
+#include "engine/system/mutex.h"
 
 namespace rxhash::test {
 
@@ -37,9 +37,9 @@ class Gate {
  private:
   void Set(size_t tickets);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable opened_;
-  size_t tickets_ = SIZE_MAX;
+  size_t tickets_ ABSL_GUARDED_BY(mutex_) = SIZE_MAX;
   std::atomic<size_t> waiting_ = 0;
 };
 
@@ -108,8 +108,8 @@ class FakeDevice {
   Tally host_bytes;
 
  private:
-  mutable std::mutex mutex_;
-  std::vector<BatchRecord> batches_;
+  mutable Mutex mutex_;
+  std::vector<BatchRecord> batches_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace rxhash::test
