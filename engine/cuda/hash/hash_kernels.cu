@@ -204,11 +204,20 @@ struct GroupArguments {
   ExecuteShape shape;
 };
 
+// Asking for room for two blocks holds FormGroups to half of a multiprocessor's registers. ptxas accepts that only
+// where a multiprocessor can have 2,048 threads.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr int kGroupBlocks = 2;
+#else
+constexpr int kGroupBlocks = 1;
+#endif
+
 // Cuts the sorted hashes into groups, each of as many as fit a warp's region. Any one image fits.
 //
 // There is one block, with a thread for each seat of the next 128 groups. It supposes that they are all full, keeps
 // them up to the first hash that does not fit, and goes on from there.
-__global__ void __launch_bounds__(kGroupThreads, 2) FormGroups(const __grid_constant__ GroupArguments arguments) {
+__global__ void __launch_bounds__(kGroupThreads, kGroupBlocks)
+    FormGroups(const __grid_constant__ GroupArguments arguments) {
   const auto& [args, shape] = arguments;
   __shared__ uint32_t stop;
   SortHashes(args);
