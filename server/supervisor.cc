@@ -1,5 +1,6 @@
 #include "server/supervisor.h"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -37,6 +38,13 @@ int AwaitSignal(Duration time) {
   const sigset_t signals = HandledSignals();
   const timespec timeout = absl::ToTimespec(absl::FromChrono(time));
   return std::max(0, sigtimedwait(&signals, nullptr, &timeout));
+}
+
+// Linux sends the signal of PR_SET_PDEATHSIG again as each further thread of the parent ends. That would count as a
+// second signal to stop, which skips the drain and leaves the sockets' files behind.
+void IgnoreFurtherDeathsOfParent() {
+  prctl(PR_SET_PDEATHSIG, 0);
+  AwaitSignal(Duration());
 }
 
 int CannotServe(absl::string_view cause) {
@@ -156,6 +164,7 @@ class Supervisor {
       if (const int signal = AwaitSignal(kTick); signal == SIGHUP) {
         Reload(*server_, options_.access);
       } else if (signal != 0) {
+        IgnoreFurtherDeathsOfParent();
         return absl::OkStatus();
       }
       absl::Status cause = start_failure_.Get();

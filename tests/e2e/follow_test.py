@@ -143,7 +143,7 @@ class FollowTest(unittest.TestCase):
         server = self.enterContext(serve("--self-test=false", "--mode=auto", "--host-memory=1GiB", *token)).grpc
         follow, login = ("keys", "follow", "--node", node.url), ("--node-login", LOGIN)
         self.assertIn("needs a login", rxhash(server, *follow, *token, status=2).stderr)
-        self.assertIn("Bearer", rxhash(server, *follow, *login, status=2).stderr)
+        self.assertIn("--token-file", rxhash(server, *follow, *login, status=2).stderr)
         self.assertIn("rx/0", rxhash(server, *follow, *login, *token, "--algorithm=rx/none", status=2).stderr)
         self.assertIn("pins would lapse", rxhash(server, *follow, "--pin-for=5", status=2).stderr)
 
