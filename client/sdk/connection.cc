@@ -171,6 +171,8 @@ Connection::Connection(Options options, std::vector<Address> servers, const std:
       servers_(std::move(servers)),
       channel_(std::make_shared<Channel>(options_, target, balanced)) {}
 
+void Connection::StartConnecting() { channel_->channel->GetState(/*try_to_connect=*/true); }
+
 std::string Connection::address() const {
   return absl::StrJoin(servers_, ",", [](std::string* out, const Address& server) { *out += server.ToString(); });
 }

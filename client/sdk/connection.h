@@ -34,6 +34,7 @@ class Connection {
   std::string address() const;
   absl::StatusOr<std::vector<Client>> EachServer();
   absl::Status WaitUntilReady(std::chrono::milliseconds timeout);
+  void StartConnecting();  // Without waiting. The first call would otherwise start that.
 
   // Each makes one call, with the quick retries that gRPC makes within it. Stopping `group` cancels it. An answer
   // that does not fit its request fails the call; see answers.h.

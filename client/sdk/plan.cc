@@ -120,6 +120,8 @@ bool Serves(const v1::Device& device, const v1::Routing& routing) {
 
 absl::StatusOr<Plan> SurveyAndPlan(const Client& client, const v1::Routing& routing, const Pacing& pacing) {
   RXHASH_ASSIGN_OR_RETURN(const std::vector<Client> addresses, client.EachServer());
+  // gRPC sends calls only to the servers that it has reached. A job's first window would otherwise all go to the first.
+  Connection::Of(client)->StartConnecting();
   ServersByStart found;
   absl::Status failure;
   for (auto& servers : AskEach(addresses, &ServersAt)) {

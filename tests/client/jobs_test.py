@@ -158,7 +158,8 @@ class SeveralServersTest(unittest.TestCase):
         unready.ready = False
         gone = f"127.0.0.1:{free_ports(1)[0]}"
         servers = [gone, first.address, unready.address, second.address.replace("127.0.0.1", "localhost")]
-        self.assertEqual(hash_rows(",".join(servers), 3000).firsts, hashes(3000))
+        # In many windows, since one that leaves at once can go before every server is reached.
+        self.assertEqual(hash_rows(",".join(servers), 3000, "--window=16").firsts, hashes(3000))
         self.assertEqual([bool(server.requests) for server in (first, second, unready)], [True, True, False])
 
     def test_a_name_is_resolved(self) -> None:
