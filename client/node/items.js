@@ -90,6 +90,10 @@ function readTarget(name, value, algorithm) {
     throw invalid(`${name} is not whole bytes of hex`);
   }
   const target = typeof value === "string" ? Buffer.from(value, "hex") : bytes(name, value);
+  // Stratum's eight digits would otherwise pass for an 8-byte target, of a difficulty under 6.
+  if (typeof value !== "string" && /^[\da-f]{8,}$/i.test(Buffer.from(target).toString("latin1"))) {
+    throw invalid(`the bytes of ${name} are hex digits; give hex as a string`);
+  }
   if (target.length === 32) return target;
   if (target.length !== 4 && target.length !== 8) {
     throw invalid(`${name} has ${target.length} bytes; stratum's has 4 or 8, and a whole one has 32`);
@@ -146,7 +150,8 @@ function proof(given) {
 function range(key, blob, { firstNonce = 0, nonceCount, nonceOffset, difficulty, target, algorithm, ...unknown }) {
   nothingElse(unknown);
   const first = integer("firstNonce", firstNonce, 0, NONCE_END - 1);
-  const count = nonceCount === undefined ? NONCE_END - first : integer("nonceCount", nonceCount, 1, NONCE_END - first);
+  const count = nonceCount === undefined ? NONCE_END - first : integer("nonceCount", nonceCount, 1, NONCE_END);
+  if (first + count > NONCE_END) throw invalid("firstNonce and nonceCount reach past the last nonce, 2^32 - 1");
   const offset = nonceOffset === undefined ? undefined : integer("nonceOffset", nonceOffset, 0, 2 ** 31 - 1);
   return { item: share(key, blob, { difficulty, target, algorithm }), offset, first, count };
 }

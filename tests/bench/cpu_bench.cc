@@ -245,6 +245,7 @@ class Bench {
       const auto hash = [&](size_t thread) {
         std::vector<uint64_t> inputs(batch);
         std::vector<BatchItem> items;
+        items.reserve(batch);
         for (uint64_t& input : inputs) items.push_back({.input = BytesOf(input = next_input++)});
         std::vector<BatchResult> results(batch);
         team.workers[thread]->Run({&rx0_, items}, results).IgnoreError();

@@ -239,7 +239,8 @@ class FrontsTest(unittest.TestCase):
         flags = (*SMALL_SERVER, *FRONTS, f"--warm-key={BLOCK_KEY}")
         process = self.enterContext(background(BIN / "rxhashd", *flags, "--token-file", tokens))
         self.addCleanup(process.kill)
-        server = Addresses(**dict(line.split() for line in read_until(process, "ready")[:-1]))
+        ports = dict(line.split() for line in read_until(process, "ready")[:-1])
+        server = Addresses(ports["grpc"], ports["metrics"], ports["http"], ports["pool"])
         settings = {
             "RXHASH_NODE": node.url.removeprefix("http://"),
             "RXHASH_HTTP": server.http,

@@ -87,7 +87,7 @@ class Behaviour(unittest.TestCase):
     def test_refuses_what_it_could_only_guess_at(self) -> None:
         bad_values: list[dict[str, Any]] = [
             *({"difficulty": it} for it in (0, -1, 2**128, "1e5", "", " 1", "٣")),
-            *({"target": it} for it in ("b88d06", "b88d060z", "00000000", "")),
+            *({"target": it} for it in ("b88d06", "b88d060z", "00000000", "", b"b88d0600")),
             *({"difficulty": 1, "claimed_hash": it} for it in (b"", HASH[:31])),
             {"difficulty": 1, "target": "ffffffff"},
             {"difficulty": 1, "block_difficulty": 0},

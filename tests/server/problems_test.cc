@@ -127,6 +127,7 @@ TEST_F(ServerProblems, AQueueThatRefusesIsOne) {
   EXPECT_THAT(Listed(), IsEmpty());
   EXPECT_EQ(Invoke(*stub_, &Stub::Verify, ManyProofs(1)).outcome, "UNAVAILABLE QUEUE_FULL");
   cpu_.run_gate.Open();
+  EXPECT_EQ(accepted.get(), "OK");
   EXPECT_EQ(Listed().at(0).at("code"), "queue_full");
 }
 

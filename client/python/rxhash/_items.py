@@ -82,8 +82,12 @@ def _read_target(name: str, value: Target, algorithm: str) -> Bound:
     if isinstance(value, str):
         if not re.fullmatch(r"([0-9a-fA-F]{2})+", value):
             raise invalid(f"{name} is not whole bytes of hex")
-        value = bytes.fromhex(value)
-    target = read_bytes(name, value)
+        target = bytes.fromhex(value)
+    else:
+        target = read_bytes(name, value)
+        # Stratum's eight digits would otherwise pass for an 8-byte target, of a difficulty under 6.
+        if re.fullmatch(rb"[0-9a-fA-F]{8,}", target):
+            raise invalid(f"the bytes of {name} are hex digits; give hex as a str")
     if len(target) == 32:
         return target
     if len(target) not in (4, 8):
@@ -129,7 +133,9 @@ def read_proof(proof: Share | Block) -> Item:
 
 def read_range(share: Share, offset: int | None, first: int, count: int | None) -> NonceRange:
     first = read_integer("first_nonce", first, 0, NONCE_END - 1)
-    end = NONCE_END if count is None else first + read_integer("nonce_count", count, 1, NONCE_END - first)
+    end = NONCE_END if count is None else first + read_integer("nonce_count", count, 1, NONCE_END)
+    if end > NONCE_END:
+        raise invalid("first_nonce and nonce_count reach past the last nonce, 2^32 - 1")
     if offset is not None:
         read_integer("nonce_offset", offset, 0, (1 << 31) - 1)
     return NonceRange(read_proof(share), offset, range(first, end))

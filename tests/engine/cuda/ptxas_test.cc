@@ -106,7 +106,7 @@ std::vector<MachineInstruction> RunPtxas(const std::string& ptx, int architectur
   std::ofstream(file + ".ptx") << ptx;
   const std::string command =
       absl::StrCat("'", RXHASH_PTXAS, "' -arch=sm_", architecture, " '", file, ".ptx' -o '", file, "'");
-  EXPECT_EQ(std::system(command.c_str()), 0) << command;  // NOLINT(cert-env33-c)
+  EXPECT_EQ(std::system(command.c_str()), 0) << command;  // NOLINT(bugprone-command-processor)
   std::ifstream stream(file, std::ios::binary);
   const std::string cubin(std::istreambuf_iterator<char>(stream), {});
   for (const char* suffix : {"", ".ptx"}) std::filesystem::remove(file + suffix);
