@@ -24,7 +24,7 @@ test_packages=(
   chromium curl dpkg-dev file git haproxy jq monero openapi-specification openssl pocl-opencl-icd procps prometheus
   python3 python3-grpcio python3-jsonschema python3-pip python3-protobuf python3-venv python3-pycryptodome python3-yaml
 )
-fuzz_packages=(clang-19 libclang-rt-19-dev)
+fuzz_packages=(clang-19 libclang-rt-19-dev llvm-19)
 lint_packages=(clang-format-19 clang-tidy-22 git jq shellcheck)
 
 # What Debian lacks comes from conda-forge: COMMAND:PACKAGE.
