@@ -6,9 +6,7 @@ from collections.abc import Mapping
 
 from client_support import Run, rxhash
 from deploy_support import BLOCK_BLOB
-from google.protobuf.message import Message
-from rxhash.v1 import rxhash_pb2 as api
-from stand_in_server import StandInServer, fake_hash, largest_value, reached
+from stand_in_server import StandInServer, fake_hash
 
 # Under the stand-in of these tests, the one good input reaches this difficulty, and any other reaches 1.
 GOOD_WORK = 50
@@ -40,14 +38,8 @@ def lines(*rows: Mapping[str, object]) -> str:
 class OneGoodInput(StandInServer):
     good = b""
 
-    def _judge(self, request: api.VerifyRequest, item: api.VerifyItem, result: Message) -> None:
-        result.hash = GOOD_HASH if item.input == self.good else result.hash[:31] + b"\xff"
-        own = item if item.difficulty or item.target else request
-        is_met = int.from_bytes(result.hash, "little") <= (largest_value(own.difficulty, own.target) or 0)
-        result.reached_difficulty = str(reached(result.hash))
-        result.verdict = api.VERDICT_VALID if is_met else api.VERDICT_LOW_DIFFICULTY
-        if item.claimed_hash not in (b"", result.hash):
-            result.verdict = api.VERDICT_HASH_MISMATCH
+    def _hash_of_proof(self, data: bytes, digest: bytes, limit: int) -> bytes:
+        return GOOD_HASH if data == self.good else digest[:31] + b"\xff"
 
 
 class ReadingsTest(unittest.TestCase):

@@ -111,13 +111,17 @@ class StandInServer:
         self.tamper(response)
         return response
 
+    def _hash_of_proof(self, data: bytes, digest: bytes, limit: int) -> bytes:
+        """The hash that a proof gets in place of `digest`. A test overrides this to make some proofs miss `limit`."""
+        return (int.from_bytes(digest, "little") % (limit + 1)).to_bytes(32, "little")
+
     def _judge(self, request: api.VerifyRequest, item: api.VerifyItem, result: api.VerifyResult) -> None:
         own = item if item.difficulty or item.target else request
         limit = largest_value(own.difficulty, own.target) or 0
         if (item.algorithm or request.algorithm) == "rx/2":
             proof = result.commitment = commitment_to(item.input, result.hash)
         else:
-            proof = result.hash = (int.from_bytes(result.hash, "little") % (limit + 1)).to_bytes(32, "little")
+            proof = result.hash = self._hash_of_proof(item.input, result.hash, limit)
         value = int.from_bytes(proof, "little")
         result.reached_difficulty = str(reached(proof))
         result.verdict = api.VERDICT_VALID if value <= limit else api.VERDICT_LOW_DIFFICULTY

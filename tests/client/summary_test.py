@@ -7,9 +7,7 @@ from collections import Counter, defaultdict
 
 from client_support import Run, rxhash
 from deploy_support import BLOCK_BLOB, scratch_folder
-from google.protobuf.message import Message
-from rxhash.v1 import rxhash_pb2 as api
-from stand_in_server import StandInServer, reached
+from stand_in_server import StandInServer
 
 COUNTS = ("rows", "valid", "low_difficulty", "hash_mismatch", "errors", "repeated")
 FALSE_CLAIM = "00" * 32
@@ -18,13 +16,8 @@ FALSE_CLAIM = "00" * 32
 class WeakIfFf(StandInServer):
     """An input that begins with ff meets no difficulty above 1, and any other meets every one up to 2^120."""
 
-    def _judge(self, request: api.VerifyRequest, item: api.VerifyItem, result: Message) -> None:
-        is_weak = item.input.startswith(b"\xff")
-        result.hash = result.hash[:17] + (b"\xff" if is_weak else b"\0") * 15
-        result.reached_difficulty = str(reached(result.hash))
-        result.verdict = api.VERDICT_LOW_DIFFICULTY if is_weak else api.VERDICT_VALID
-        if item.claimed_hash not in (b"", result.hash):
-            result.verdict = api.VERDICT_HASH_MISMATCH
+    def _hash_of_proof(self, data: bytes, digest: bytes, limit: int) -> bytes:
+        return digest[:17] + (b"\xff" if data.startswith(b"\xff") else b"\0") * 15
 
 
 class SummaryTest(unittest.TestCase):
